@@ -76,7 +76,7 @@ class Forest:
         changed = grown.take(a) | grown.take(b)
         kept, pooled = ~changed, np.flatnonzero(changed & (a != b))
         keys = np.minimum(a[pooled], b[pooled]) * len(grown) + np.maximum(a[pooled], b[pooled])
-        order = keys.argsort(kind="stable")
+        order = keys.argsort()
         pooled, keys = pooled[order], keys[order]
         starts = np.flatnonzero(np.diff(keys, prepend=-1))
         self.a = np.append(a[kept], keys[starts] // len(grown))

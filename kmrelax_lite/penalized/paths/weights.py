@@ -152,20 +152,21 @@ def neighbor_graph(points: Array, k: int) -> NeighborGraph:
     distances, neighbors = nearest_points(points, points, min(k + 2, n))
     radii = np.maximum(distances[:, np.minimum(np.arange(1, max(k, 2) + 1), k)], 1e-150)
     scale, nearest = radii[:, -1], neighbors[:, : k + 1].astype(np.int32)
-    tied = distances[:, -1] <= scale * (1 + TIE)
-    found: list[tuple[Array, ...]] = [(np.flatnonzero(~tied), distances[~tied], neighbors[~tied])]
-    if tied.any():
-        more = nearest_points(points, points[tied], min(4 * k + 2 * p, n))
-        found.append((np.flatnonzero(tied), *more))
+    tied = np.flatnonzero(distances[:, -1] <= scale * (1 + TIE))
+    found = [(np.arange(n), distances, neighbors)]
+    if len(tied):
+        found.append((tied, *nearest_points(points, points[tied], min(4 * k + 2 * p, n))))
     edges = []
     for rows, distances, neighbors in found:
         near = (distances <= scale[rows, None] * (1 + TIE)) & (neighbors != rows[:, None])
-        edges.append((np.repeat(rows, near.sum(axis=1)), neighbors[near], distances[near]))
-    i, j, length = map(np.concatenate, zip(*edges))
+        i, j = rows.repeat(near.sum(axis=1)), neighbors[near]
+        edges.append((np.minimum(i, j) * n + np.maximum(i, j), distances[near]))
+    keys, length = map(np.concatenate, zip(*edges))
 
-    directed = sparse.csr_array((np.maximum(length, 1e-150), (i, j)), (n, n))
-    upper = sparse.triu(directed.maximum(directed.T), 1)
-    i, j, length = upper.row, upper.col, upper.data
+    order = keys.argsort()
+    starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+    i, j = np.divmod(keys[order[starts]], n)
+    length = np.maximum(length[order[starts]], 1e-150)
     weight = np.exp(-(length / scale[i]) * (length / scale[j]))
     return NeighborGraph(i, j, length, np.maximum(weight, LEAST_WEIGHT), nearest, radii)
 
