@@ -41,9 +41,11 @@ __all__ = ["PenalizedClustering"]
 
 # The default number of neighbours, and least size of a cluster.
 NEIGHBORS = 10
-LEAST_SIZE = 5
+LEAST_SIZE = 3
 # In small data, both are at most the number of distinct points over this, but at least 2.
 SMALL_SHARE = 6
+# So many copies make a pile. Among fewer than NEIGHBORS distinct points, piles are the clusters.
+PILE = 5
 # A stray finds company only at this many times the median lambda of its cluster.
 LATE = 100
 
@@ -70,7 +72,7 @@ class PenalizedClustering(ClusterMixin, BaseEstimator):
     penalty : str or Penalty
         As in :func:`solve_penalized`.
     lam : "auto" or float
-        "auto" keeps the borders whose evidence is at least ``1.9 / resolution``. So each cluster
+        "auto" keeps the borders whose evidence is at least ``1.8 / resolution``. So each cluster
         has its own lambda, and there may be only one. A number is passed to
         :func:`solve_penalized`; if it leaves most points in small clusters, none is a stray.
     n_clusters : int, optional
@@ -86,7 +88,7 @@ class PenalizedClustering(ClusterMixin, BaseEstimator):
         For :func:`knn_weights`; None gives weight 1 to all pairs. "auto" is 10, or a sixth of the
         distinct points if that is less, but at least 2. Borders are always tested on that many.
     min_cluster_size : "auto" or int
-        "auto" is as for `n_neighbors`, but at most 5 unless `lam` is a number.
+        "auto" is as for `n_neighbors`, but at most 3 unless `lam` is a number.
     progress : bool
         Whether to show a progress bar.
 
@@ -268,9 +270,9 @@ class PenalizedClustering(ClusterMixin, BaseEstimator):
         """The labels, and how promptly each point joins its cluster, which is 0 for a stray."""
         path = penalized_path(self._points, rough=True, progress=self.progress, **self._model)
         least, threshold = self._least(min(self._few(), LEAST_SIZE)), THRESHOLD / self.resolution
-        piled = np.average(self._mass >= LEAST_SIZE, weights=self._mass) > 1 / 2
-        if piled and len(self._points) < 2 * LEAST_SIZE:  # No two sides could be measured.
-            least, threshold = LEAST_SIZE if self.min_cluster_size == "auto" else least, 0
+        piled = np.average(self._mass >= PILE, weights=self._mass) > 1 / 2
+        if piled and len(self._points) < NEIGHBORS:  # No two sides could be measured.
+            least, threshold = PILE if self.min_cluster_size == "auto" else least, 0
         springs, sizes = springs_of(self._points, self._mass, graph), np.maximum(self._mass, 1)
         tree = self._tree = grow_tree(springs, path, sizes, least)
         K = tree.attainable(self.n_clusters) if self.n_clusters else tree.count(threshold)

@@ -188,6 +188,14 @@ def test_small_distant_clumps_do_not_use_up_the_clusters():
     assert adjusted_rand_score(groups > 0, labels) == 1
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_k_finds_far_groups_of_three(seed):
+    rng = np.random.default_rng(seed)
+    corners = [rng.normal(20 * np.array(cell) - 10, 0.2, (3, 2)) for cell in np.ndindex(2, 2)]
+    points, groups = stack([rng.normal(size=(300, 2)), *corners])
+    assert agree(fit(points, n_clusters=5).labels_, groups)
+
+
 def test_a_number_in_first_place_is_explained():
     with pytest.raises(ValueError, match="write n_clusters=3"):
         PenalizedClustering(3).fit(X)
@@ -240,10 +248,10 @@ def test_the_three_cuts_are_of_one_tree():
     points = make_blobs(500, centers=9, cluster_std=0.6, random_state=2)[0]
     auto, coarser = fit(points), None
     assert np.array_equal(fit(points, n_clusters=auto.n_clusters_).labels_, auto.labels_)
-    for resolution in (0.2, 0.5, 1, 2, 4):
+    for resolution in (0.2, 0.5, 1, 4, 20):
         model = fit(points, resolution=resolution)
         K, core = model.n_clusters_, ~model.strays_
-        assert 1 + np.sum(auto.evidence_ >= 1.9 / resolution) == K
+        assert 1 + np.sum(auto.evidence_ >= 1.8 / resolution) == K
         assert agree(fcluster(auto.linkage_, K, "maxclust")[core], model.labels_[core])
         assert coarser is None or coarser < K
         coarser = K

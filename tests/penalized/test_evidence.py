@@ -4,7 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from scipy.sparse.csgraph import floyd_warshall
+from scipy.spatial.distance import cdist
 
+from kmrelax_lite import knn_weights
 from kmrelax_lite.penalized.paths.evidence import (
     THRESHOLD,
     border_evidence,
@@ -75,6 +77,14 @@ def test_borders_tested_together_get_what_they_get_alone():
     a, b = np.array([0, 2, 2]), np.array([1, 1, 3])
     alone = [border_evidence(graph, labels, b[[k]], a[[k]])[0] for k in range(3)]
     assert border_evidence(graph, labels, a, b) == pytest.approx(alone, abs=1e-6)
+
+
+def test_an_edge_is_as_stiff_as_its_weight_per_length_for_each_end_that_chose_it():
+    X = np.random.default_rng(0).normal(size=(80, 3))
+    d, graph = cdist(X, X), springs(X)
+    chosen = 1 * (d <= np.sort(d)[:, [10]])
+    expected = (chosen + chosen.T) * knn_weights(X).toarray() / (d + np.eye(80))
+    assert graph.stiffness == pytest.approx(expected[graph.i, graph.j])
 
 
 def test_expansions_count_the_points_within_two_steps():

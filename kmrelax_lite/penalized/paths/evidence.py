@@ -5,28 +5,29 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
+from sklearn.utils import gen_batches
 
 from kmrelax_lite._checks import Array
-from kmrelax_lite.penalized.paths.weights import LEAST_WEIGHT, NeighborGraph, connect
+from kmrelax_lite.penalized.paths.weights import LEAST_WEIGHT, TIE, NeighborGraph, connect
 
-# A border is real from this much evidence on, which about 2% of small single clusters reach.
-THRESHOLD = 1.9
+# A border is real from this much evidence on, which about 1% of small single clusters reach.
+THRESHOLD = 1.8
 # Chance moves the points near a border by about this many spacings, if they are random on a line.
-GRAIN = 3
+GRAIN = 2
 # Real clusters are not flat, so an exponent is never better known than from this many points.
-ENOUGH_POINTS = 60
+ENOUGH_POINTS = 90
 # The weight of a gap's surprise, which makes a false gap about as rare as a false valley.
-GAP_WEIGHT = 3
-# Chance cuts a curve more easily than a solid. Only expansions between these two make a difference.
-CURVE, SOLID = 0.9, 1.75
+GAP_WEIGHT = 2
+# Chance cuts a curve more easily than a surface. Only expansions between these two matter.
+CURVE, SURFACE = 0.9, 1.4
 # A side over this many times the size of the other is not walked, so that a test stays cheap.
 LOPSIDED = 10
-# The test's Gaussian weights fall this fast with (length / mean distance to the neighbours)^2.
-SHARPNESS = 1.5
-# A walk takes no edge for more than this many such distances, or its other steps would round away.
+# A walk takes no edge for more than this many neighbourhoods, or its other steps would round away.
 LONGEST = 1e9
 # A point is on a grid if its two nearest neighbours are equally far, to within this share.
 ON_GRID = 1e-3
+# The points whose expansions are counted at a time.
+BATCH = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,11 +55,13 @@ def springs_of(points: Array, mass: Array, graph: NeighborGraph) -> Springs:
     i, j = connect(points, graph.i, graph.j)
     links = slice(len(graph.i), None)
     length = np.r_[graph.length, np.linalg.norm(points[i[links]] - points[j[links]], axis=1)]
-    ruler = graph.radii.mean(axis=1)
-    weight = np.exp(-SHARPNESS * (length / ruler[i]) * (length / ruler[j]))
-    copies = np.sqrt(mass / mass.max())
-    stiffness = np.maximum(weight, LEAST_WEIGHT**2) * copies[i] * copies[j] / length
-    length = np.minimum(length, LONGEST * np.minimum(ruler[i], ruler[j]))
+    scale, copies = graph.radii[:, -1], np.sqrt(mass / mass.max())
+    weight = np.maximum(np.exp(-(length / scale[i]) * (length / scale[j])), LEAST_WEIGHT**2)
+    # An edge counts twice if both its ends chose it. Few do that lead into a denser place.
+    reach = np.minimum(scale[i], scale[j])
+    choices = 1 + (length <= reach * (1 + TIE))
+    stiffness = choices * weight * copies[i] * copies[j] / length
+    length = np.minimum(length, LONGEST * reach)
 
     numbers, n = np.arange(len(i)), len(points)
     incident = sparse.csr_array((np.r_[numbers, numbers], (np.r_[i, j], np.r_[j, i])), (n, n))
@@ -72,16 +75,20 @@ def springs_of(points: Array, mass: Array, graph: NeighborGraph) -> Springs:
 def expansions(nearest: Array) -> Array:
     """How many points lie within two steps of each, over the number on an evenly spaced line."""
     n, within_one = nearest.shape
-    within_two = nearest.take(nearest, axis=0).reshape(n, -1)
-    within_two.sort(axis=1)
-    distinct = 1 + np.count_nonzero(within_two[:, 1:] != within_two[:, :-1], axis=1)
+    distinct = np.empty(n)
+    for rows in gen_batches(n, BATCH):
+        within_two = np.sort(nearest.take(nearest[rows], axis=0).reshape(-1, within_one**2))
+        distinct[rows] = 1 + np.count_nonzero(within_two[:, 1:] != within_two[:, :-1], axis=1)
     return distinct / (2 * within_one - 1)
 
 
 def border_evidence(springs: Springs, labels: Array, a: Array, b: Array) -> Array:
     """The evidence for the border of each cluster a[k] with b[k], as chapter 12 defines it."""
-    n, pair = len(labels), np.array([a, b])
-    members = sparse.csr_array((np.ones(n), (labels, np.arange(n))))
+    pair = np.array([a, b])
+    points = np.flatnonzero(np.isin(labels, pair, kind="table"))
+    members = sparse.csr_array(
+        (np.ones(len(points)), (labels[points], points)), (pair.max() + 1, len(labels))
+    )
     count, mass = np.diff(members.indptr)[pair], (members @ springs.mass)[pair]
     first, second, expansion = (members @ springs.texture).T[:, pair]
     spacing = np.exp(second / count)
@@ -101,7 +108,7 @@ def border_evidence(springs: Springs, labels: Array, a: Array, b: Array) -> Arra
     r, draws = np.where(pile[walked][side], smaller[k], [rank, draws])
     half_gap = depth[starts][side]
 
-    chance = 1 + GRAIN * irregularity[k] ** 2 * spacing[k] / depth
+    chance = 1 + GRAIN * irregularity[k] * spacing[k] / depth
     error = np.sqrt(1 / draws + 1 / ENOUGH_POINTS)
     valley = np.log(exponent / chance) / (error * np.sqrt(2 * np.log(both[k] / r)))
 
@@ -110,9 +117,9 @@ def border_evidence(springs: Springs, labels: Array, a: Array, b: Array) -> Arra
     gap = np.sqrt(GAP_WEIGHT * np.maximum(surprise, 0) / np.log(both[k]))
 
     scores = np.ones(pair.shape)
-    scores[walked] = np.maximum.reduceat(np.maximum(valley, gap) * (r <= smaller[k]), starts)
+    scores[walked] = np.maximum.reduceat(np.maximum(valley, gap) * (r <= both[k] / 2), starts)
     # A geometric mean, because on a mere slope one side thins out too.
-    return expansion.clip(CURVE, SOLID) * scores.prod(axis=0) ** (1 / walked.sum(axis=0))
+    return expansion.clip(CURVE, SURFACE) * scores.prod(axis=0) ** (1 / walked.sum(axis=0))
 
 
 def growth(
@@ -149,11 +156,13 @@ def growth(
     depth = dijkstra(sparse.csr_array(walks, (n + 1, n + 1)), indices=n)[:n]
 
     # Past a point, the cut gains the edges that lead deeper and loses those that led to it.
-    signed = springs.stiffness.take(edges) * np.sign(depth.take(j) - depth.repeat(degree))
+    rise = depth.take(j) - depth.repeat(degree)
+    signed = np.copysign(springs.stiffness.take(edges), rise) * (rise != 0)
     gain = np.add.reduceat(signed, rows.indptr[:-1])
     gain -= np.bincount(entries, springs.stiffness[outer], n)
     opening = np.bincount(side[entries], springs.stiffness[outer])
-    order = np.lexsort((depth, side))
+    order = depth.argsort()
+    order = order[np.argsort(side[order] * n + np.arange(n))]  # As lexsort, in a fifth of the time.
     points, depth, gain = points[order], depth[order], gain[order]
 
     def running(values: Array) -> Array:

@@ -14,7 +14,7 @@ from kmrelax_lite.penalized.paths.path import PenalizedPath
 
 # After the path, the bar for evidence rises by this factor a step. It starts one step below the
 # threshold, so that doubtful borders wait until the clusters round them are whole.
-RISE = 1.1
+RISE = 1.2
 
 
 @dataclass(frozen=True, eq=False)
