@@ -141,27 +141,26 @@ def growth(
     degree, edges, beyond = np.diff(rows.indptr), rows.data, labels.take(rows.indices)
     border = np.flatnonzero(beyond == other[side].repeat(degree))
     entries, outer = np.searchsorted(rows.indptr, border, side="right") - 1, edges[border]
-    # An edge that leaves its side becomes a loop, which leads nowhere and crosses no depth.
-    inside = beyond == own[side].repeat(degree)
-    i = np.arange(n, dtype=np.int32).repeat(degree)
-    j = np.where(inside, first[side].repeat(degree) + place.take(rows.indices), i)
-
-    # All walks start at one extra node, which stands for the midpoints of the borders' edges.
+    # All walks start at node n, which stands for the midpoints of the borders' edges. An edge that
+    # leaves its side leads back there, and so shortens no walk.
+    j = first[side].repeat(degree) + place.take(rows.indices)
+    j[beyond != own[side].repeat(degree)] = n
     lengths = np.r_[springs.length.take(edges), springs.length[outer] / 2]
     walks = (
         lengths,
         np.r_[j, entries.astype(np.int32)],
         np.r_[rows.indptr, len(lengths)].astype(np.int32),
     )
-    depth = dijkstra(sparse.csr_array(walks, (n + 1, n + 1)), indices=n)[:n]
+    depth = dijkstra(sparse.csr_array(walks, (n + 1, n + 1)), indices=n)
+    depth[n] = np.nan  # Such an edge crosses no depth either.
 
     # Past a point, the cut gains the edges that lead deeper and loses those that led to it.
-    rise = depth.take(j) - depth.repeat(degree)
-    signed = np.copysign(springs.stiffness.take(edges), rise) * (rise != 0)
-    gain = np.add.reduceat(signed, rows.indptr[:-1])
+    here, there = depth[:n].repeat(degree), depth.take(j)
+    sign = np.subtract(there > here, there < here, dtype=np.int8)
+    gain = np.add.reduceat(sign * springs.stiffness.take(edges), rows.indptr[:-1])
     gain -= np.bincount(entries, springs.stiffness[outer], n)
     opening = np.bincount(side[entries], springs.stiffness[outer])
-    order = depth.argsort()
+    order = depth[:n].argsort()
     order = order[np.argsort(side[order] * n + np.arange(n))]  # As lexsort, in a fifth of the time.
     points, depth, gain = points[order], depth[order], gain[order]
 

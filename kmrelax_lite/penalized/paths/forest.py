@@ -31,20 +31,16 @@ class Forest:
     def settle(self, springs: Springs, least: float, bar: float) -> None:
         """Follow the path, and merge across each border that it fuses unless that reaches the bar.
 
-        A cluster below the size `least` merges untested.
+        Each level is one round of mergers. A cluster below the size `least` merges untested.
         """
         level = 0
         while len(chosen := self._proposals(bar)):
-            level = max(level, self.level[chosen].min())
+            level = max(level + 1, self.level[chosen].min())
             due = chosen[self.level[chosen] <= level]
-            # Small clusters go first, so that the others are tested as whole as can be.
-            weak = due[np.minimum(self.sizes[self.a[due]], self.sizes[self.b[due]]) < least]
-            if not len(weak):
-                if len(new := due[self.evidence[due] == UNTESTED]):
-                    a, b = self.a[new], self.b[new]
-                    self.evidence[new] = border_evidence(springs, self.labels, a, b)
-                weak = due[self.evidence[due] < bar]
-            if len(weak):
+            large = np.minimum(self.sizes[self.a[due]], self.sizes[self.b[due]]) >= least
+            if len(new := due[large & (self.evidence[due] == UNTESTED)]):
+                self.evidence[new] = border_evidence(springs, self.labels, self.a[new], self.b[new])
+            if len(weak := due[self.evidence[due] < bar]):
                 self._merge(weak)
 
     def _proposals(self, bar: float) -> Array:
