@@ -24,7 +24,7 @@ def springs(X):
 
 
 def walk(graph, S):
-    return growth(graph, 1 * S, sparse.csr_array(np.array([~S, S])), SECOND, FIRST)[:4]
+    return growth(graph, 1 * S, sparse.csr_array(np.array([~S, S])), SECOND, FIRST)[:3]
 
 
 def evidence(X, labels):
@@ -50,7 +50,7 @@ def test_exponents_match_cuts_taken_one_by_one(p, seed):
     ]
     mass = np.cumsum(cuts * np.diff(h, prepend=0))
     area = mass[0] + np.r_[0, np.cumsum((mass[1:] + mass[:-1]) / 2 * np.diff(np.log(h)))]
-    _, rank, found, exponent = walk(graph, S)
+    rank, found, exponent = walk(graph, S)
     assert np.array_equal(rank, np.arange(1, 61)) and found == pytest.approx(h)
     assert exponent == pytest.approx(mass / area)
 
@@ -71,7 +71,9 @@ def test_a_valley_is_real_but_a_ridge_and_a_slope_are_not():
     assert evidence(slope, slope[:, 0] > 0.6) < THRESHOLD / 2
 
 
-def test_borders_tested_together_get_what_they_get_alone():
+@pytest.mark.parametrize("batch", [1, 250, 10_000])
+def test_borders_tested_together_get_what_they_get_alone(batch, monkeypatch):
+    monkeypatch.setattr("kmrelax_lite.penalized.paths.evidence.BATCH", batch)
     X = np.random.default_rng(0).random((400, 2)) * [4, 1]
     graph, labels = springs(X), X[:, 0].astype(int)
     a, b = np.array([0, 2, 2]), np.array([1, 1, 3])

@@ -26,8 +26,8 @@ LOPSIDED = 10
 LONGEST = 1e9
 # A point is on a grid if its two nearest neighbours are equally far, to within this share.
 ON_GRID = 1e-3
-# The points whose expansions are counted at a time.
-BATCH = 2000
+# About this many points are worked on at a time, so that their edges stay in the processor's cache.
+BATCH = 8000
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,8 +102,11 @@ def border_evidence(springs: Springs, labels: Array, a: Array, b: Array) -> Arra
     smaller, both = size.min(axis=0), size.sum(axis=0)
 
     walked = size <= LOPSIDED * smaller
-    own, other = pair[walked], pair[::-1][walked]
-    side, rank, depth, exponent, draws = growth(springs, labels, members, own, other)
+    sides = np.array([pair[walked], pair[::-1][walked]])
+    batches = np.flatnonzero(np.diff(count[walked].cumsum() // BATCH)) + 1
+    walks = (growth(springs, labels, members, *ends) for ends in np.hsplit(sides, batches))
+    rank, depth, exponent, draws = map(np.concatenate, zip(*walks))
+    side = np.cumsum(rank == 1) - 1
     starts, k = np.flatnonzero(rank == 1), np.nonzero(walked)[1][side]
     r, draws = np.where(pile[walked][side], smaller[k], [rank, draws])
     half_gap = depth[starts][side]
@@ -127,7 +130,7 @@ def growth(
 ) -> tuple[Array, ...]:
     """Walk into each cluster own[k], a *side*, from its border with other[k].
 
-    Row c of `members` marks the points of cluster c. Returns a row for each point that is met: k,
+    Row c of `members` marks the points of cluster c. Returns, for each point of each side in turn,
     its rank from 1, its depth, the exponent with which the mass has grown up to that depth, and
     the number of equal draws that would measure that mass as well. Without copies, it is the rank.
     """
@@ -182,4 +185,4 @@ def growth(
     weight = np.maximum(weight / np.maximum.reduceat(weight, first)[side], LEAST_WEIGHT)
     variance = running(weight**2 / springs.draws.take(points))
     draws = running(weight) ** 2 / np.maximum(variance, LEAST_WEIGHT**3)
-    return side, np.arange(n) - first[side] + 1, depth, mass / area, draws
+    return np.arange(n) - first[side] + 1, depth, mass / area, draws
