@@ -1,6 +1,7 @@
 """The weights w_ij: all pairs, a given matrix, or nearest neighbours (chapters 7 and 12)."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -224,7 +225,8 @@ def nearest_points(points: Array, queries: Array, k: int) -> tuple[Array, Array]
 
 def _search_tree(points: Array, queries: Array, k: int) -> tuple[Array, Array]:
     """Search a k-d tree, whose leaves are larger where more features make pruning rarer."""
-    size = LEAF_SIZE * points.shape[1]
-    order = KDTree(points, size).indices  # In this order, a leaf's points are adjacent in memory.
-    distances, found = KDTree(points[order], size).query(queries, k)
+    # Cuts at midpoints keep the cells round, and so prune better than cuts at medians.
+    tree = partial(KDTree, leafsize=LEAF_SIZE * points.shape[1], balanced_tree=False)
+    order = tree(points).indices  # In this order, a leaf's points are adjacent in memory.
+    distances, found = tree(points[order]).query(queries, k)
     return distances.reshape(-1, k), order[found].reshape(-1, k)
