@@ -14,6 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from kmrelax_lite import PenalizedClustering
+from kmrelax_lite.datasets import make_mixture
 
 X, Y = make_blobs([50, 40, 30], centers=[[0, 0], [8, 0], [0, 9]], random_state=0, shuffle=False)
 SQUARE = [[0, 0], [0, 1], [1, 0], [1, 1]]
@@ -194,6 +195,13 @@ def test_k_finds_far_groups_of_three(seed):
     corners = [rng.normal(20 * np.array(cell) - 10, 0.2, (3, 2)) for cell in np.ndindex(2, 2)]
     points, groups = stack([rng.normal(size=(300, 2)), *corners])
     assert agree(fit(points, n_clusters=5).labels_, groups)
+
+
+@pytest.mark.parametrize(("features", "separation"), [(50, 8), (200, 11)])
+def test_small_groups_in_many_dimensions(features, separation):
+    points, groups = make_mixture(120, features, 8, separation=separation, random_state=0)
+    assert adjusted_rand_score(groups, fit(points).labels_) > 0.95
+    assert fit(np.random.default_rng(0).normal(size=(120, features))).n_clusters_ == 1
 
 
 def test_a_number_in_first_place_is_explained():

@@ -20,6 +20,8 @@ ENOUGH_POINTS = 90
 GAP_WEIGHT = 2
 # Chance cuts a curve more easily than a surface. Only expansions between these two matter.
 CURVE, SURFACE = 0.9, 1.4
+# An exponent needs this many spacings of depth to show, and many dimensions give a cluster fewer.
+SHALLOW = 4
 # A side over this many times the size of the other is not walked, so that a test stays cheap.
 LOPSIDED = 10
 # A walk takes no edge for more than this many neighbourhoods, or its other steps would round away.
@@ -111,9 +113,12 @@ def border_evidence(springs: Springs, labels: Array, a: Array, b: Array) -> Arra
     r, draws = np.where(pile[walked][side], smaller[k], [rank, draws])
     half_gap = depth[starts][side]
 
+    deepest = np.zeros(len(a))
+    np.maximum.at(deepest, k, depth)
+    stretch = np.maximum(SHALLOW * spacing / deepest, 1)
     chance = 1 + GRAIN * irregularity[k] * spacing[k] / depth
     error = np.sqrt(1 / draws + 1 / ENOUGH_POINTS)
-    valley = np.log(exponent / chance) / (error * np.sqrt(2 * np.log(both[k] / r)))
+    valley = stretch[k] * np.log(exponent / chance) / (error * np.sqrt(2 * np.log(both[k] / r)))
 
     grain = spacing * (1 + GRAIN * irregularity)
     surprise = (r - 1) * np.log((depth + half_gap) / (depth - half_gap + grain[k]))
