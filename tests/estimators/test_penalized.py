@@ -265,6 +265,13 @@ def test_the_three_cuts_are_of_one_tree():
         coarser = K
 
 
+def test_a_border_that_stood_against_the_threshold_is_not_lost_to_rounding():
+    walks = np.random.default_rng(4).normal(size=(4, 1500, 2)).cumsum(axis=1)
+    evidence = np.concatenate([fit(walk).evidence_ for walk in walks])
+    at_threshold = evidence[np.isclose(evidence, 1.8)]
+    assert len(at_threshold) and at_threshold.min() >= 1.8
+
+
 def test_the_linkage_has_every_row_and_any_k():
     Z = fit(np.vstack([X, X[:7]])).linkage_
     assert is_valid_linkage(Z) and len(Z) == 126

@@ -33,7 +33,7 @@ class Forest:
 
         Each level is one round of mergers. A cluster below the size `least` merges untested.
         """
-        level = 0
+        level = -1
         while len(chosen := self._proposals(bar)):
             level = max(level + 1, self.level[chosen].min())
             due = chosen[self.level[chosen] <= level]

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from itertools import count
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -62,7 +63,8 @@ def grow_tree(springs: Springs, path: PenalizedPath, sizes: Array, least: float)
     stiffest = np.argsort(-rounded_log(springs.stiffness), kind="stable")
     i, j = springs.i[stiffest], springs.j[stiffest]
     forest = Forest(sizes, i, j, springs.stiffness[stiffest], _levels_of_fusion(path, i, j))
-    bar = THRESHOLD / RISE
+    bars = (THRESHOLD * RISE**step for step in count(-1))  # So one is exactly the threshold.
+    bar = next(bars)
     forest.settle(springs, least, bar)
 
     # An early border lay between mere parts of a cluster, among which chance had many tries.
@@ -71,11 +73,11 @@ def grow_tree(springs: Springs, path: PenalizedPath, sizes: Array, least: float)
     heights = np.where(evidence == UNTESTED, UNTESTED, evidence * np.sqrt(share))
 
     while len(forest.sizes) > 1:
-        forest.settle(springs, least, RISE * bar)
+        passed, bar = bar, next(bars)
+        forest.settle(springs, least, bar)
         _, _, evidence, _ = forest.mergers()
         # A border that has stood against one bar keeps that much, whatever fuses round it.
-        heights = np.r_[heights, np.maximum(evidence[len(heights) :], bar)]
-        bar *= RISE
+        heights = np.r_[heights, np.maximum(evidence[len(heights) :], passed)]
 
     edge, level, evidence, _ = forest.mergers()
     lengths = springs.length[stiffest[edge]]
