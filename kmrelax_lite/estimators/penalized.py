@@ -86,7 +86,8 @@ class PenalizedClustering(ClusterMixin, BaseEstimator):
         As in :func:`solve_penalized`.
     n_neighbors : "auto", int or None
         For :func:`knn_weights`; None gives weight 1 to all pairs. "auto" is 10, or a sixth of the
-        distinct points if that is less, but at least 2. Borders are always tested on that many.
+        distinct points if that is less, but at least 2. Borders are always tested on the "auto"
+        number.
     min_cluster_size : "auto" or int
         "auto" is as for `n_neighbors`, but at most 3 unless `lam` is a number.
     progress : bool
