@@ -26,3 +26,11 @@ def components(i: Array, j: Array, n: int) -> Array:
     np.bincount(i, minlength=n).cumsum(out=starts[1:])
     edges = sparse.csr_array((np.ones(len(i)), j.take(order).astype(np.int32), starts), (n, n))
     return connected_components(edges, directed=False)[1].astype(np.intp)
+
+
+def group_pairs(a: Array, b: Array, n: int) -> tuple[Array, ...]:
+    """The distinct pairs i < j among (a, b), an order that groups equal ones, and their starts."""
+    keys = np.minimum(a, b) * n + np.maximum(a, b)
+    order = keys.argsort()
+    starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+    return *np.divmod(keys[order[starts]], n), order, starts

@@ -8,7 +8,13 @@ from scipy.sparse.csgraph import dijkstra
 from sklearn.utils import gen_batches
 
 from kmrelax_lite._checks import Array
-from kmrelax_lite.penalized.paths.weights import LEAST_WEIGHT, TIE, NeighborGraph, connect
+from kmrelax_lite.penalized.paths.weights import (
+    LEAST_WEIGHT,
+    TIE,
+    NeighborGraph,
+    connect,
+    local_weight,
+)
 
 # A border is real from this much evidence on, which about 1% of small single clusters reach.
 THRESHOLD = 1.8
@@ -58,7 +64,7 @@ def springs_of(points: Array, mass: Array, graph: NeighborGraph) -> Springs:
     links = slice(len(graph.i), None)
     length = np.r_[graph.length, np.linalg.norm(points[i[links]] - points[j[links]], axis=1)]
     scale, copies = graph.radii[:, -1], np.sqrt(mass / mass.max())
-    weight = np.maximum(np.exp(-(length / scale[i]) * (length / scale[j])), LEAST_WEIGHT**2)
+    weight = np.maximum(local_weight(length, scale[i], scale[j]), LEAST_WEIGHT**2)
     # An edge counts twice if both its ends chose it. Few do that lead into a denser place.
     reach = np.minimum(scale[i], scale[j])
     choices = 1 + (length <= reach * (1 + TIE))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from kmrelax_lite._checks import Array
-from kmrelax_lite._labels import components
+from kmrelax_lite._labels import components, group_pairs
 from kmrelax_lite.penalized.paths.evidence import Springs, border_evidence
 
 UNTESTED = -1.0
@@ -71,12 +71,9 @@ class Forest:
         a, b, grown = into.take(self.a), into.take(self.b), np.bincount(into) > 1
         changed = grown.take(a) | grown.take(b)
         kept, pooled = ~changed, np.flatnonzero(changed & (a != b))
-        keys = np.minimum(a[pooled], b[pooled]) * len(grown) + np.maximum(a[pooled], b[pooled])
-        order = keys.argsort()
-        pooled, keys = pooled[order], keys[order]
-        starts = np.flatnonzero(np.diff(keys, prepend=-1))
-        self.a = np.append(a[kept], keys[starts] // len(grown))
-        self.b = np.append(b[kept], keys[starts] % len(grown))
+        i, j, order, starts = group_pairs(a[pooled], b[pooled], len(grown))
+        pooled = pooled[order]
+        self.a, self.b = np.append(a[kept], i), np.append(b[kept], j)
         self.cut = np.append(self.cut[kept], np.add.reduceat(self.cut[pooled], starts))
         self.level = np.append(self.level[kept], np.minimum.reduceat(self.level[pooled], starts))
         self.edge = np.append(self.edge[kept], np.minimum.reduceat(self.edge[pooled], starts))

@@ -13,7 +13,7 @@ from sklearn.neighbors import NearestNeighbors
 
 from kmrelax_lite._checks import SKLEARN_LOCK, Array, as_floats, as_points, as_weights, check_count
 from kmrelax_lite._duplicates import Distinct, merge_duplicates
-from kmrelax_lite._labels import components, first_members
+from kmrelax_lite._labels import components, first_members, group_pairs
 
 __all__ = ["knn_weights"]
 
@@ -160,16 +160,18 @@ def neighbor_graph(points: Array, k: int) -> NeighborGraph:
     edges = []
     for rows, distances, neighbors in found:
         near = (distances <= scale[rows, None] * (1 + TIE)) & (neighbors != rows[:, None])
-        i, j = rows.repeat(near.sum(axis=1)), neighbors[near]
-        edges.append((np.minimum(i, j) * n + np.maximum(i, j), distances[near]))
-    keys, length = map(np.concatenate, zip(*edges))
+        edges.append((rows.repeat(near.sum(axis=1)), neighbors[near], distances[near]))
+    chooser, chosen, length = map(np.concatenate, zip(*edges))
 
-    order = keys.argsort()
-    starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
-    i, j = np.divmod(keys[order[starts]], n)
+    i, j, order, starts = group_pairs(chooser, chosen, n)
     length = np.maximum(length[order[starts]], 1e-150)
-    weight = np.exp(-(length / scale[i]) * (length / scale[j]))
-    return NeighborGraph(i, j, length, np.maximum(weight, LEAST_WEIGHT), nearest, radii)
+    weight = np.maximum(local_weight(length, scale[i], scale[j]), LEAST_WEIGHT)
+    return NeighborGraph(i, j, length, weight, nearest, radii)
+
+
+def local_weight(length: Array, scale_i: Array, scale_j: Array) -> Array:
+    """The Gaussian weight of an edge, whose ends each measure it on their own scale."""
+    return np.exp(-(length / scale_i) * (length / scale_j))
 
 
 def distinct_graph(X: Array, row_weights: Array, k: int) -> tuple[Distinct, NeighborGraph]:
