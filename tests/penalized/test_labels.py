@@ -130,6 +130,12 @@ def test_a_large_cluster_that_tears_is_split():
     assert penalized_path(X, lams, weights=W).objectives[-1] < 1.001 * best
 
 
+def test_a_path_that_was_mended_is_still_proved_in_few_steps():
+    X = make_moons(10_000, noise=0.1, random_state=0)[0]
+    path = penalized_path(X, np.geomspace(1e-3, 100, 51), tol=1e-4, max_iter=1000)
+    assert path.converged
+
+
 @pytest.mark.parametrize("p", [2, 3])
 def test_a_default_path_joins_few_neighbours_that_the_minimizer_parts(p):
     X = np.random.default_rng(p).normal(size=(1000, p))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kmrelax_lite._checks import Array
+from kmrelax_lite._labels import components, first_members
 from kmrelax_lite._run import relative_gap
 from kmrelax_lite.penalized.budget import Budget
 from kmrelax_lite.penalized.losses import Squared
@@ -61,7 +62,10 @@ def prove(
     while True:
         network, gap = _audit(f, solution, free)
         if gap.error > max(tol, STALLED * last_error) and not budget.exhausted:
-            rival = _recontract(f, network, free, accuracy, budget.part(steps))
+            fused = network.fused(free, f.lam, accuracy)
+            ascent = Ascent(f, _recontract(free, fused, solution.graph.stages))
+            ascent.solve(f.lam, accuracy, budget.part(steps))
+            rival = ascent.solution
             its_network, its_gap = _audit(f, rival, free)
             # A rival's tangent model is another one, which these flows need not suit yet.
             if its_gap.error < gap.error or (not f.convex and rival.value(f) < value):
@@ -136,19 +140,24 @@ def _uncontract(
         inner = replace(inner, mass=np.where(mass > 0, mass, 1), means=means)
         start = replace(solution, graph=inner, mu=means, flows=solution.flows[inside])
         balance = Network(squared, start, np.ones(inner.n_edges))
-        solution.flows[inside] = balance.climb(start, f.lam, BALANCED * exactness(f, tol), budget)[
-            0
-        ].flows
+        balanced = balance.climb(start, f.lam, BALANCED * exactness(f, tol), budget)[0]
+        solution.flows[inside] = balanced.flows
     return solution
 
 
-def _recontract(
-    f: PenalizedObjective, network: Network, free: Solution, tol: float, budget: Budget
-) -> Solution:
-    """Contract the fine graph afresh, as the flows on it say, and solve that."""
-    ascent = Ascent(f, free.contracted(*free.graph.contract(network.fused(free, f.lam, tol))))
-    ascent.solve(f.lam, tol, budget)
-    return ascent.solution
+def _recontract(free: Solution, fused: Array, stages: tuple[Graph, ...]) -> Solution:
+    """Contract these edges of the fine graph, by way of the old stages, so as to keep them.
+
+    Without stages, the next proof would have to pass its forces across whole clusters.
+    """
+    fine = free.graph
+    i, j = fine.pairs[:, fused]
+    clusters = components(i, j, len(fine.mass)).take(fine.members)
+    for parts in [*(stage.members for stage in stages if stage.n_edges < fine.n_edges), clusters]:
+        ends = first_members(free.graph.members).take(free.graph.pairs)
+        inside = np.equal(*clusters.take(ends)) & np.equal(*parts.take(ends))
+        free = free.contracted(*free.graph.contract(np.flatnonzero(inside)))
+    return free
 
 
 def close_calls(f: PenalizedObjective, labels: Array, centers: Array, gap: float) -> Array:
