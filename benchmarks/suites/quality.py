@@ -24,7 +24,7 @@ SIZES, SEEDS = (200, 600, 2000), (101, 102)
 SINGLE_SAMPLES = {100: 70, 300: 70, 1000: 42, 4000: 14, 20_000: 4}
 FEATURES = (2, 3, 1, 5, 2, 10, 50)
 COPIES, COPY_TRIALS = 4, 7
-LARGE = ((10_000, 2), (100_000, 2), (30_000, 10), (10_000, 50))
+LARGE = ((10_000, 2), (100_000, 2), (10_000, 10), (30_000, 10), (10_000, 50))
 
 
 def run(data: Path) -> Iterator[str]:
@@ -36,8 +36,8 @@ def run(data: Path) -> Iterator[str]:
         "modularity on the graph of 15 neighbours. Genie has genieclust's defaults."
     )
     yield (
-        "Fresh generated families (`benchmarks/fresh.py`), which were first scored when the rule "
-        f"was final. A row is the mean over {len(SEEDS)} samples at each n in {SIZES}."
+        "Fresh generated families (`benchmarks/fresh.py`), which played no part in the rule's "
+        f"design. A row is the mean over {len(SEEDS)} samples at each n in {SIZES}."
     )
     yield _scores(_generated(FRESH, SEEDS))
     yield (

@@ -24,8 +24,10 @@ GRAIN = 2
 ENOUGH_POINTS = 90
 # The weight of a gap's surprise, which makes a false gap about as rare as a false valley.
 GAP_WEIGHT = 2
-# The expansion of a random curve. Chance cuts nothing more easily, so none counts as lower.
-CURVE = 0.9
+# Chance cuts a curve more easily than a surface. Only expansions between these two matter.
+CURVE, SURFACE = 0.9, 1.4
+# Noise in many features makes even a curve expand, so only this many dimensions' share counts.
+DIMENSIONS = 3
 # An exponent needs this many spacings of depth to show, and many dimensions give a cluster fewer.
 SHALLOW = 6
 # A side over this many times the size of the other is not walked, so that a test stays cheap.
@@ -100,9 +102,9 @@ def border_evidence(springs: Springs, labels: Array, a: Array, b: Array) -> Arra
     count, mass = np.diff(members.indptr)[pair], (members @ springs.mass)[pair]
     first, second, expansion = (members @ springs.texture).T[:, pair]
     spacing = np.exp(second / count)
-    irregularity = (second - first).sum(axis=0) / count.sum(axis=0)
-    # Noise in many features makes even a curve expand, but then the irregularity is near 0.
-    expansion = np.exp(expansion.sum(axis=0) / count.sum(axis=0)).clip(CURVE, 1 + irregularity)
+    irregularity = (second - first).sum(axis=0) / count.sum(axis=0)  # About 1 / dimensions.
+    expansion = np.exp(expansion.sum(axis=0) / count.sum(axis=0))
+    expansion = np.minimum(expansion, expansion ** (DIMENSIONS * irregularity))
 
     # A pile of copies stands for as many of the other side's points as it weighs, at their spacing.
     pile = count == 1
@@ -122,7 +124,7 @@ def border_evidence(springs: Springs, labels: Array, a: Array, b: Array) -> Arra
 
     deepest = np.zeros(len(a))
     np.maximum.at(deepest, k, depth)
-    # A side that is not walked is deeper by the p-th root of its size, and irregularity is 1 / p.
+    # A side that is not walked is taken for a larger copy of the other.
     deepest *= np.where(walked.all(axis=0), 1, size.max(axis=0) / smaller) ** irregularity
     stretch = np.maximum(SHALLOW * spacing / deepest, 1)
     chance = 1 + GRAIN * irregularity[k] * spacing[k] / depth
@@ -136,7 +138,7 @@ def border_evidence(springs: Springs, labels: Array, a: Array, b: Array) -> Arra
     scores = np.ones(pair.shape)
     scores[walked] = np.maximum.reduceat(np.maximum(valley, gap) * (r <= both[k] / 2), starts)
     # A geometric mean, because on a mere slope one side thins out too.
-    return expansion * scores.prod(axis=0) ** (1 / walked.sum(axis=0))
+    return expansion.clip(CURVE, SURFACE) * scores.prod(axis=0) ** (1 / walked.sum(axis=0))
 
 
 def growth(
