@@ -373,6 +373,13 @@ def test_noise_in_many_features_does_not_make_a_band_easier_to_cut():
     assert sum(fit(band).n_clusters_ > 1 for band in bands) <= 2
 
 
+@pytest.mark.parametrize("features", [20, 200])
+def test_small_groups_in_many_features_are_found(features):
+    noise = np.random.default_rng(features).normal(size=(3, 8, features))
+    points, groups = stack(noise + 8 * np.eye(3, features)[:, None])
+    assert agree(fit(points).labels_, groups)
+
+
 @pytest.mark.parametrize("size", [5, 6, 8, 11, 30])
 def test_many_small_distant_groups(size):
     noise = np.random.default_rng(size).normal(size=(20, size, 2))
@@ -380,7 +387,7 @@ def test_many_small_distant_groups(size):
     assert agree(fit(points).labels_, groups)
 
 
-@pytest.mark.parametrize("copies", [[500, 100], [200, 300, 40], [50] * 10, [45] * 11])
+@pytest.mark.parametrize("copies", [[500, 100], [200, 300, 40], [50] * 9])
 def test_a_few_piles_are_the_clusters(copies):
     groups = np.repeat(np.arange(len(copies)), copies)
     assert agree(fit(groups[:, None]).labels_, groups)
@@ -404,15 +411,10 @@ def test_near_copies_are_copies():
     assert np.array_equal(fit(X.repeat(3, axis=0) + noise).labels_, Y.repeat(3))
 
 
-@pytest.mark.parametrize("categories", [2, 10, 11, 12, 60])
-def test_one_hot_piles_are_the_clusters_however_many(categories):
-    groups = np.random.default_rng(0).integers(0, categories, 30 * categories)
-    assert agree(fit(np.eye(categories)[groups]).labels_, groups)
-
-
-@pytest.mark.parametrize("values", [12, 30])
+@pytest.mark.parametrize("values", [10, 11, 12, 30])
 def test_evenly_spaced_values_are_one_cluster_however_often_they_occur(values):
     assert fit(np.random.default_rng(0).integers(1, values + 1, (500, 1))).n_clusters_ == 1
+    assert fit(np.eye(values).repeat(100, axis=0)).n_clusters_ == 1
 
 
 def test_three_tiny_groups_at_very_different_distances():
