@@ -9,6 +9,8 @@ from kmrelax_lite._checks import Array
 # NumPy loops slowly along rows that are shorter than this, so those take other routes.
 SHORT = 24
 VERY_SHORT = 3
+# Work on many rows goes through about this many numbers at a time, so that they stay in the cache.
+BLOCK = 2**16
 _TURN = np.array([[1, 1], [1, -1]])
 _COMPLEX = {4: np.complex64, 8: np.complex128}
 _ones = cache(np.ones)

@@ -9,11 +9,9 @@ from scipy import sparse
 
 from kmrelax_lite._checks import Array
 from kmrelax_lite._labels import components
-from kmrelax_lite.penalized.norms import dots, norms, packed, scale_rows
+from kmrelax_lite.penalized.norms import BLOCK, dots, norms, packed, scale_rows
 from kmrelax_lite.penalized.objective import PenalizedObjective
 
-# Work on the edges goes through about this many numbers at a time, so that they stay in the cache.
-BLOCK = 2**16
 # A matrix of up to so many entries is quicker to build and apply if it is dense.
 DENSE = 8000
 

@@ -8,6 +8,7 @@ from scipy.sparse.csgraph import dijkstra
 from sklearn.utils import gen_batches
 
 from kmrelax_lite._checks import Array
+from kmrelax_lite._labels import order_within
 from kmrelax_lite.penalized.paths.weights import (
     LEAST_WEIGHT,
     TIE,
@@ -179,8 +180,7 @@ def growth(
     gain = np.add.reduceat(sign * springs.stiffness.take(edges), rows.indptr[:-1])
     gain -= np.bincount(entries, springs.stiffness[outer], n)
     opening = np.bincount(side[entries], springs.stiffness[outer])
-    order = depth[:n].argsort()
-    order = order[np.argsort(side[order] * n + np.arange(n))]  # As lexsort, in a fifth of the time.
+    order = order_within(side, depth[:n])
     points, depth, gain = points[order], depth[order], gain[order]
 
     def running(values: Array) -> Array:

@@ -1,19 +1,17 @@
 """The weights w_ij: all pairs, a given matrix, or nearest neighbours (chapters 7 and 12)."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
-from sklearn.neighbors import NearestNeighbors
 
-from kmrelax_lite._checks import SKLEARN_LOCK, Array, as_floats, as_points, as_weights, check_count
+from kmrelax_lite._checks import Array, as_floats, as_points, as_weights, check_count
 from kmrelax_lite._duplicates import Distinct, merge_duplicates
 from kmrelax_lite._labels import components, first_members, group_pairs
+from kmrelax_lite.penalized.paths.neighbors import nearest_among, nearest_points
 
 __all__ = ["knn_weights"]
 
@@ -23,12 +21,8 @@ MAX_EDGES = 50_000_000
 TIE = 1e-7
 # Even a far outlier keeps this much weight, so that it joins the rest at a finite lambda.
 LEAST_WEIGHT = 1e-4
-# Inner products give a distance to within TIE if it is at least this share of the points' norms.
-RESOLVED = 1e-4
 # Points within this share of the distance to their last neighbours are copies, but for rounding.
 NEAR_COPY = 1e-6
-# The points in a leaf of a k-d tree, for each feature.
-LEAF_SIZE = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,7 +144,7 @@ def neighbor_graph(points: Array, k: int) -> NeighborGraph:
     n, p = points.shape
     k = min(k, n - 1)
     # Ask for one neighbour too many, and again for many more where that one ties with the last.
-    distances, neighbors = nearest_points(points, points, min(k + 2, n))
+    distances, neighbors = nearest_among(points, min(k + 2, n))
     radii = np.maximum(distances[:, np.minimum(np.arange(1, max(k, 2) + 1), k)], 1e-150)
     scale, nearest = radii[:, -1], neighbors[:, : k + 1].astype(np.int32)
     tied = np.flatnonzero(distances[:, -1] <= scale * (1 + TIE))
@@ -195,7 +189,7 @@ def connect(points: Array, i: Array, j: Array) -> tuple[Array, Array]:
         # Ten neighbours in an ever thinner sample reach across ever wider gaps.
         stride *= 8
         sample = np.union1d(first_members(part), np.arange(0, n, stride))
-        distance, near = nearest_points(points[sample], points[sample], min(10, len(sample)))
+        distance, near = nearest_among(points[sample], min(10, len(sample)))
         order = distance.ravel().argsort(kind="stable")
         ends = sample[np.c_[order // near.shape[1], near.ravel()[order]]]
         ends = ends[part[ends[:, 0]] != part[ends[:, 1]]]
@@ -207,28 +201,3 @@ def connect(points: Array, i: Array, j: Array) -> tuple[Array, Array]:
                 link[end] = choices[cdist(points[choices], points[link[1 - end], None]).argmin()]
         i, j = np.r_[i, links.min(axis=1)], np.r_[j, links.max(axis=1)]
     return i, j
-
-
-def nearest_points(points: Array, queries: Array, k: int) -> tuple[Array, Array]:
-    """The distances from each query to its k nearest points, and their indices."""
-    n, p = points.shape
-    if p <= max(8, np.log2(n / 10)):  # A tree pays only with many more than 2^p points.
-        return _search_tree(points, queries, k)
-
-    origin = np.median(points, axis=0)
-    with SKLEARN_LOCK:
-        search = NearestNeighbors(n_neighbors=k, algorithm="brute").fit(points - origin)
-        distances, neighbors = search.kneighbors(queries - origin)
-    blurred = distances[:, -1] < RESOLVED * np.linalg.norm(queries - origin, axis=1)
-    if blurred.any():  # The tree subtracts before it squares, so it loses no digits.
-        distances[blurred], neighbors[blurred] = _search_tree(points, queries[blurred], k)
-    return distances, neighbors
-
-
-def _search_tree(points: Array, queries: Array, k: int) -> tuple[Array, Array]:
-    """Search a k-d tree, whose leaves are larger where more features make pruning rarer."""
-    # Cuts at midpoints keep the cells round, and so prune better than cuts at medians.
-    tree = partial(KDTree, leafsize=LEAF_SIZE * points.shape[1], balanced_tree=False)
-    order = tree(points).indices  # In this order, a leaf's points are adjacent in memory.
-    distances, found = tree(points[order]).query(queries, k)
-    return distances.reshape(-1, k), order[found].reshape(-1, k)
