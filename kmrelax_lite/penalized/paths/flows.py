@@ -94,11 +94,7 @@ class Network:
     def first_fusions(self) -> float:
         """The lambda at which fusion would be under way, if the nodes kept their first speeds."""
         graph = self.graph
-        z = graph.differences(graph.means)
-        distances = lengths(z)
-        directions = scale_rows(z, 1 / np.where(distances > 0, distances, 1))
-        velocities = self._pull_matrix(self.weights) @ directions
-        closing = dots(directions, graph.differences(velocities))
+        distances, closing = self._first_approach()
         # A hub soon stands among its neighbours, so it counts for the less, the more edges it has.
         degrees = self.degrees.take(graph.pairs)
         damping = (np.minimum(*degrees) / degrees) ** 2
@@ -106,7 +102,7 @@ class Network:
         # On a lattice the pulls cancel, and what rounding leaves of them closes nothing.
         closes = closing > np.finfo(np.float32).eps * self.reach
         pulling = closes & (self.weights > 2 * LEAST_SLOPE * graph.weights)
-        lams = np.divide(distances, closing, np.full(len(z), np.inf), where=pulling)
+        lams = np.divide(distances, closing, np.full(graph.n_edges, np.inf), where=pulling)
         meetings = np.full(len(self.mass), np.inf)
         for ends in graph.pairs:
             np.minimum.at(meetings, ends, lams)
@@ -114,6 +110,20 @@ class Network:
             return np.inf
         tight, usual = np.quantile(meetings, [TIGHT_SHARE, UNDER_WAY], method="lower")
         return float(min(TIGHT_LEAD * tight, usual))
+
+    def _first_approach(self) -> Array:
+        """Each edge's length, and the speed at which it shrinks if every flow is taut."""
+        graph = self.graph
+        directions = np.empty((graph.n_edges, graph.means.shape[1]))
+        distances, closing = approach = np.empty((2, graph.n_edges))
+        for block in graph.blocks():
+            z = graph.differences(graph.means, block)
+            distances[block] = apart = lengths(z)
+            directions[block] = scale_rows(z, 1 / np.where(apart > 0, apart, 1))
+        velocities = self._pull_matrix(self.weights) @ directions
+        for block in graph.blocks():
+            closing[block] = dots(directions[block], graph.differences(velocities, block))
+        return approach
 
     def imbalance(self, at: Solution, lam: float) -> Array:
         """The force that the loss and the flows leave on each node, over its mass: a length."""
