@@ -198,7 +198,7 @@ def test_k_finds_far_groups_of_three(seed):
 
 
 @pytest.mark.parametrize(("features", "separation"), [(50, 8), (200, 11)])
-def test_small_groups_in_many_dimensions(features, separation):
+def test_eight_groups_of_fifteen_in_many_features(features, separation):
     points, groups = make_mixture(120, features, 8, separation=separation, random_state=0)
     assert adjusted_rand_score(groups, fit(points).labels_) > 0.95
     assert fit(np.random.default_rng(0).normal(size=(120, features))).n_clusters_ == 1
@@ -374,7 +374,7 @@ def test_noise_in_many_features_does_not_make_a_band_easier_to_cut():
 
 
 @pytest.mark.parametrize("features", [20, 200])
-def test_small_groups_in_many_features_are_found(features):
+def test_three_groups_of_eight_in_many_features(features):
     noise = np.random.default_rng(features).normal(size=(3, 8, features))
     points, groups = stack(noise + 8 * np.eye(3, features)[:, None])
     assert agree(fit(points).labels_, groups)
