@@ -37,6 +37,6 @@ def group_pairs(a: Array, b: Array, n: int) -> tuple[Array, ...]:
 
 
 def order_within(groups: Array, values: Array) -> Array:
-    """The order by group and then by value, as from `np.lexsort`, in a fifth of the time."""
+    """The order by group and then by value. Five times as fast as `np.lexsort`, but not stable."""
     order = values.argsort()
     return order[np.argsort(groups[order] * len(order) + np.arange(len(order)))]

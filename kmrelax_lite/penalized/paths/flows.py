@@ -111,11 +111,11 @@ class Network:
         tight, usual = np.quantile(meetings, [TIGHT_SHARE, UNDER_WAY], method="lower")
         return float(min(TIGHT_LEAD * tight, usual))
 
-    def _first_approach(self) -> Array:
+    def _first_approach(self) -> tuple[Array, Array]:
         """Each edge's length, and the speed at which it shrinks if every flow is taut."""
         graph = self.graph
         directions = np.empty((graph.n_edges, graph.means.shape[1]))
-        distances, closing = approach = np.empty((2, graph.n_edges))
+        distances, closing = np.empty((2, graph.n_edges))
         for block in graph.blocks():
             z = graph.differences(graph.means, block)
             distances[block] = apart = lengths(z)
@@ -123,7 +123,7 @@ class Network:
         velocities = self._pull_matrix(self.weights) @ directions
         for block in graph.blocks():
             closing[block] = dots(directions[block], graph.differences(velocities, block))
-        return approach
+        return distances, closing
 
     def imbalance(self, at: Solution, lam: float) -> Array:
         """The force that the loss and the flows leave on each node, over its mass: a length."""

@@ -28,32 +28,38 @@ SCREENED = 80
 
 def nearest_points(points: Array, queries: Array, k: int) -> tuple[Array, Array]:
     """The distances from each query to its k nearest points, and their indices."""
-    if _suits_a_tree(points):
-        return _search_tree(points, queries, k)
-
-    origin = np.median(points, axis=0)
-    with SKLEARN_LOCK:
-        search = NearestNeighbors(n_neighbors=k, algorithm="brute").fit(points - origin)
-        found = search.kneighbors(queries - origin, return_distance=False)
-    asking = np.arange(len(queries)).repeat(k)
-    distances, neighbors = _rank(points, queries, asking, found.ravel(), k)
-    blurred = distances[:, -1] < RESOLVED * np.linalg.norm(queries - origin, axis=1)
-    if blurred.any():  # The tree subtracts before it squares, so it loses no digits.
-        distances[blurred], neighbors[blurred] = _search_tree(points, queries[blurred], k)
-    return distances, neighbors
+    search = _search_tree if _suits_a_tree(points) else _scan
+    return search(points, queries, k)
 
 
 def nearest_among(points: Array, k: int) -> tuple[Array, Array]:
     """As ``nearest_points(points, points, k)``, but several times as fast in many features."""
     n = len(points)
-    if n < SCREENED * k or _suits_a_tree(points):
-        return nearest_points(points, points, k)
+    if _suits_a_tree(points):
+        return _search_tree(points, points, k)
+    if n < SCREENED * k:
+        return _scan(points, points, k)
     i, j = candidates(points, k)
     found = np.bincount(i, minlength=n) > 0
     distances, neighbors = np.empty((n, k)), np.empty((n, k), dtype=np.intp)
     distances[found], neighbors[found] = _rank(points, points, i, j, k)
     if not found.all():
-        distances[~found], neighbors[~found] = nearest_points(points, points[~found], k)
+        distances[~found], neighbors[~found] = _scan(points, points[~found], k)
+    return distances, neighbors
+
+
+def _scan(points: Array, queries: Array, k: int) -> tuple[Array, Array]:
+    """Compare each query with every point, by inner products in double precision."""
+    origin = np.median(points, axis=0)
+    centered = queries - origin
+    with SKLEARN_LOCK:
+        search = NearestNeighbors(n_neighbors=k, algorithm="brute").fit(points - origin)
+        found = search.kneighbors(centered, return_distance=False)
+    asking = np.arange(len(queries)).repeat(k)
+    distances, neighbors = _rank(points, queries, asking, found.ravel(), k)
+    blurred = distances[:, -1] < RESOLVED * lengths(centered)
+    if blurred.any():  # The tree subtracts before it squares, so it loses no digits.
+        distances[blurred], neighbors[blurred] = _search_tree(points, queries[blurred], k)
     return distances, neighbors
 
 
