@@ -23,10 +23,11 @@ from kmrelax_lite._checks import (
 from kmrelax_lite._labels import first_members, in_order
 from kmrelax_lite.kmeans.centers import centers_of
 from kmrelax_lite.penalized.losses import Loss
-from kmrelax_lite.penalized.paths.evidence import LOPSIDED, THRESHOLD, springs_of
+from kmrelax_lite.penalized.paths.evidence import LOPSIDED, THRESHOLD
 from kmrelax_lite.penalized.paths.linkage import linkage_matrix
 from kmrelax_lite.penalized.paths.neighbors import nearest_points
 from kmrelax_lite.penalized.paths.path import PenalizedPath, penalized_path
+from kmrelax_lite.penalized.paths.springs import springs_of
 from kmrelax_lite.penalized.paths.tree import FusionTree, grow_tree
 from kmrelax_lite.penalized.paths.weights import (
     NeighborGraph,

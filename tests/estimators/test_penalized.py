@@ -239,6 +239,12 @@ def test_close_evenly_sampled_lines_are_kept_apart():
     assert np.bincount(fit(points).labels_).tolist() == [80, 80]
 
 
+@pytest.mark.parametrize("n", [150, 200])
+def test_small_moons_are_nearly_always_two(n):
+    samples = [make_moons(n, noise=0.05, random_state=seed) for seed in range(100, 120)]
+    assert sum(adjusted_rand_score(y, fit(points).labels_) == 1 for points, y in samples) >= 18
+
+
 def test_large_moons_are_not_cut_in_the_middle():
     X, truth = make_moons(30_000, noise=0.06, random_state=3)
     assert adjusted_rand_score(truth, PenalizedClustering().fit_predict(X)) > 0.99

@@ -7,13 +7,9 @@ from scipy.sparse.csgraph import floyd_warshall
 from scipy.spatial.distance import cdist
 
 from kmrelax_lite import knn_weights
-from kmrelax_lite.penalized.paths.evidence import (
-    THRESHOLD,
-    border_evidence,
-    expansions,
-    growth,
-    springs_of,
-)
+from kmrelax_lite.penalized.paths.evidence import THRESHOLD, border_evidence
+from kmrelax_lite.penalized.paths.springs import expansions, springs_of
+from kmrelax_lite.penalized.paths.walks import walk
 from kmrelax_lite.penalized.paths.weights import neighbor_graph
 
 FIRST, SECOND = np.array([0]), np.array([1])
@@ -23,8 +19,8 @@ def springs(X):
     return springs_of(X, np.ones(len(X)), neighbor_graph(X, 10))
 
 
-def walk(graph, S):
-    return growth(graph, 1 * S, sparse.csr_array(np.array([~S, S])), SECOND, FIRST)[:3]
+def walk_into(graph, S):
+    return walk(graph, 1 * S, sparse.csr_array(np.array([~S, S])), SECOND, FIRST)
 
 
 def evidence(X, labels):
@@ -50,7 +46,8 @@ def test_exponents_match_cuts_taken_one_by_one(p, seed):
     ]
     mass = np.cumsum(cuts * np.diff(h, prepend=0))
     area = mass[0] + np.r_[0, np.cumsum((mass[1:] + mass[:-1]) / 2 * np.diff(np.log(h)))]
-    rank, found, exponent = walk(graph, S)
+    points, rank, found, exponent, _ = walk_into(graph, S)
+    assert np.array_equal(points, np.flatnonzero(S)[depth.argsort()])
     assert np.array_equal(rank, np.arange(1, 61)) and found == pytest.approx(h)
     assert exponent == pytest.approx(mass / area)
 
@@ -59,7 +56,7 @@ def test_exponents_match_cuts_taken_one_by_one(p, seed):
 def test_a_mass_that_grows_as_a_power_has_that_exponent(power):
     half = ((np.arange(2000) + 0.5) / 2000) ** (1 / power)
     x = np.r_[-half, half]
-    exponent = walk(springs(x[:, None]), x < 0)[-1]
+    exponent = walk_into(springs(x[:, None]), x < 0).exponent
     assert exponent[1500] == pytest.approx(power, rel=0.03)
 
 
@@ -73,7 +70,7 @@ def test_a_valley_is_real_but_a_ridge_and_a_slope_are_not():
 
 @pytest.mark.parametrize("batch", [1, 250, 10_000])
 def test_borders_tested_together_get_what_they_get_alone(batch, monkeypatch):
-    monkeypatch.setattr("kmrelax_lite.penalized.paths.evidence.BATCH", batch)
+    monkeypatch.setattr("kmrelax_lite.penalized.paths.walks.BATCH", batch)
     X = np.random.default_rng(0).random((400, 2)) * [4, 1]
     graph, labels = springs(X), X[:, 0].astype(int)
     a, b = np.array([0, 2, 2]), np.array([1, 1, 3])
@@ -108,3 +105,37 @@ def test_a_wider_gap_has_more_evidence():
     right = X[:, 0] > 1
     found = [evidence(X + np.outer(right, [gap, 0]), right) for gap in (0, 0.3, 1, 10, 1000)]
     assert found[0] < THRESHOLD < found[1] and np.all(np.diff(found) > 0)
+
+
+def test_a_gap_is_real_between_rows_side_by_side_but_not_end_to_end():
+    row, second = np.c_[np.arange(30.0), np.zeros(30)], np.arange(60) >= 30
+    beside, beyond = (np.vstack([row, row + shift]) for shift in ([0, 5], [34, 0]))
+    assert evidence(beyond, second) < THRESHOLD < evidence(beside, second)
+
+
+@pytest.mark.parametrize("sizes", [(20, 30), (8, 200), (150, 300)])
+def test_gap_scores_match_spans_taken_one_by_one(sizes, monkeypatch):
+    monkeypatch.setattr("kmrelax_lite.penalized.paths.evidence._valley_scores", lambda *_: 0)
+    S = np.arange(sum(sizes)) < sizes[0]
+    X = np.random.default_rng(0).random((len(S), 2)) * [8, 0.3] + np.outer(S, [0, 2])
+    graph, d = springs(X), cdist(X, X)
+    first, second = np.log(np.sort(d)[:, 1:3].T)
+    rho, expansion = np.mean(second - first), np.exp(graph.texture[:, 2].mean())
+    grain = (1 + 2 * rho) * (np.exp(second[S].mean()) + np.exp(second[~S].mean())) / 2
+
+    def score(own, other):
+        g, span = 2 * own.depth[0], own.depth - own.depth[0]
+        for r, point in enumerate(own.points[:90] if other else []):
+            straight = d[point, other.points[:90]].min() - g
+            span[r] = np.median([straight, span[r] / 2, span[r]])
+        spans = sorted(span)[: len(S) // 2]
+        surprise = max(r * np.log((L + g) / (L + grain)) for r, L in enumerate(spans))
+        return np.sqrt(2 * surprise / np.log(len(S)))
+
+    small, large = walk_into(graph, S), walk_into(graph, ~S)
+    if sizes[1] > 10 * sizes[0]:
+        expected = score(small, None)
+    else:
+        expected = np.sqrt(score(small, large) * score(large, small))
+    beta = max(min(expansion, expansion ** (3 * rho)), 0.9)
+    assert evidence(X, S) == pytest.approx(beta * expected)

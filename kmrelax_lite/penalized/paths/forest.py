@@ -4,7 +4,8 @@ import numpy as np
 
 from kmrelax_lite._checks import Array
 from kmrelax_lite._labels import components, group_pairs
-from kmrelax_lite.penalized.paths.evidence import Springs, border_evidence
+from kmrelax_lite.penalized.paths.evidence import border_evidence
+from kmrelax_lite.penalized.paths.springs import Springs
 
 UNTESTED = -1.0
 

@@ -9,9 +9,10 @@ from sklearn.exceptions import ConvergenceWarning
 
 from kmrelax_lite._checks import Array
 from kmrelax_lite._labels import components
-from kmrelax_lite.penalized.paths.evidence import THRESHOLD, Springs
+from kmrelax_lite.penalized.paths.evidence import THRESHOLD
 from kmrelax_lite.penalized.paths.forest import UNTESTED, Forest, rounded_log
 from kmrelax_lite.penalized.paths.path import PenalizedPath
+from kmrelax_lite.penalized.paths.springs import Springs
 
 # After the path, the bar for evidence rises by this factor a step. It starts one step below the
 # threshold, so that doubtful borders wait until the clusters round them are whole.

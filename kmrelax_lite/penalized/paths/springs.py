@@ -1,0 +1,76 @@
+"""The graph on which borders are tested (chapter 12)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import gen_batches
+
+from kmrelax_lite._checks import Array
+from kmrelax_lite.penalized.paths.weights import (
+    LEAST_WEIGHT,
+    TIE,
+    NeighborGraph,
+    connect,
+    local_weight,
+)
+
+# A walk takes no edge for more than this many neighbourhoods, or its other steps would round away.
+LONGEST = 1e9
+# A point is on a grid if its two nearest neighbours are equally far, to within this share.
+ON_GRID = 1e-3
+# About this many points are worked on at a time, so that their edges stay in the processor's cache.
+BATCH = 8000
+
+
+@dataclass(frozen=True, eq=False)
+class Springs:
+    """The graph that the test sees: connected, with a `length` and a `stiffness` for each edge.
+
+    Edge e joins the `points` i[e] and j[e]. Row v of `incident` has the numbers of point v's edges,
+    in the columns of their other ends. Row v of `texture` has three logarithms: of the point's
+    distances to its first and second neighbours, and of its expansion. Point v's mass fell there in
+    `draws[v]` independent parts.
+    """
+
+    points: Array
+    i: Array
+    j: Array
+    length: Array
+    stiffness: Array
+    incident: sparse.csr_array
+    mass: Array
+    texture: Array
+    draws: Array
+
+
+def springs_of(points: Array, mass: Array, graph: NeighborGraph) -> Springs:
+    """Make a spring of each edge, so that the stiffness of a cut measures the density along it."""
+    i, j = connect(points, graph.i, graph.j)
+    links = slice(len(graph.i), None)
+    length = np.r_[graph.length, np.linalg.norm(points[i[links]] - points[j[links]], axis=1)]
+    scale, copies = graph.radii[:, -1], np.sqrt(mass / mass.max())
+    weight = np.maximum(local_weight(length, scale[i], scale[j]), LEAST_WEIGHT**2)
+    # An edge counts twice if both its ends chose it. Few do that lead into a denser place.
+    reach = np.minimum(scale[i], scale[j])
+    choices = 1 + (length <= reach * (1 + TIE))
+    stiffness = choices * weight * copies[i] * copies[j] / length
+    length = np.minimum(length, LONGEST * reach)
+
+    numbers, n = np.arange(len(i)), len(points)
+    incident = sparse.csr_array((np.r_[numbers, numbers], (np.r_[i, j], np.r_[j, i])), (n, n))
+    texture = np.log(np.c_[graph.radii[:, :2], expansions(graph.nearest)])
+    # Rounding gathers separate draws on a grid. Elsewhere, a point and its copies are one draw.
+    on_grid = texture[:, 1] - texture[:, 0] < ON_GRID
+    draws = np.where(on_grid, mass / max(mass.min(), 1), 1).clip(1)
+    return Springs(points, i, j, length, stiffness, incident, mass, texture, draws)
+
+
+def expansions(nearest: Array) -> Array:
+    """How many points lie within two steps of each, over the number on an evenly spaced line."""
+    n, within_one = nearest.shape
+    distinct = np.empty(n)
+    for rows in gen_batches(n, BATCH):
+        within_two = np.sort(nearest.take(nearest[rows], axis=0).reshape(-1, within_one**2))
+        distinct[rows] = 1 + np.count_nonzero(within_two[:, 1:] != within_two[:, :-1], axis=1)
+    return distinct / (2 * within_one - 1)
