@@ -245,6 +245,12 @@ def test_small_moons_are_nearly_always_two(n):
     assert sum(adjusted_rand_score(y, fit(points).labels_) == 1 for points, y in samples) >= 18
 
 
+def test_three_small_blobs_in_the_plane_are_mostly_found():
+    corners = [[0, 0], [6, 0], [3, 5.2]]
+    samples = [make_blobs(45, centers=corners, random_state=seed)[0] for seed in range(200, 240)]
+    assert sum(fit(points).n_clusters_ == 3 for points in samples) >= 30
+
+
 def test_large_moons_are_not_cut_in_the_middle():
     X, truth = make_moons(30_000, noise=0.06, random_state=3)
     assert adjusted_rand_score(truth, PenalizedClustering().fit_predict(X)) > 0.99

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 
 from kmrelax_lite import knn_weights
 from kmrelax_lite.penalized.paths.evidence import THRESHOLD, border_evidence
-from kmrelax_lite.penalized.paths.springs import expansions, springs_of
+from kmrelax_lite.penalized.paths.springs import springs_of, within_two_steps
 from kmrelax_lite.penalized.paths.walks import walk
 from kmrelax_lite.penalized.paths.weights import neighbor_graph
 
@@ -86,11 +86,11 @@ def test_an_edge_is_as_stiff_as_its_weight_per_length_for_each_end_that_chose_it
     assert graph.stiffness == pytest.approx(expected[graph.i, graph.j])
 
 
-def test_expansions_count_the_points_within_two_steps():
-    assert expansions(neighbor_graph(np.arange(100.0)[:, None], 10).nearest)[50] == 1
+def test_the_points_within_two_steps_are_counted_once():
+    assert within_two_steps(neighbor_graph(np.arange(100.0)[:, None], 10).nearest)[50] == 21
     nearest = neighbor_graph(np.random.default_rng(0).random((200, 3)), 10).nearest
     counts = [len({far for near in row for far in nearest[near]}) for row in nearest]
-    assert expansions(nearest) == pytest.approx(np.array(counts) / 21)
+    assert within_two_steps(nearest).tolist() == counts
 
 
 @pytest.mark.parametrize(("r", "ratio"), [(2, 3.0), (5, 1.0), (20, 0.1)])
@@ -120,7 +120,7 @@ def test_gap_scores_match_spans_taken_one_by_one(sizes, monkeypatch):
     X = np.random.default_rng(0).random((len(S), 2)) * [8, 0.3] + np.outer(S, [0, 2])
     graph, d = springs(X), cdist(X, X)
     first, second = np.log(np.sort(d)[:, 1:3].T)
-    rho, expansion = np.mean(second - first), np.exp(graph.texture[:, 2].mean())
+    rho, reached = np.mean(second - first), np.exp(graph.texture[:, 2].mean())
     grain = (1 + 2 * rho) * (np.exp(second[S].mean()) + np.exp(second[~S].mean())) / 2
 
     def score(own, other):
@@ -137,5 +137,5 @@ def test_gap_scores_match_spans_taken_one_by_one(sizes, monkeypatch):
         expected = score(small, None)
     else:
         expected = np.sqrt(score(small, large) * score(large, small))
-    beta = max(min(expansion, expansion ** (3 * rho)), 0.9)
+    beta = (reached / 21 * np.sqrt(max(70 / len(S), 1))) ** min(3 * rho, 1)
     assert evidence(X, S) == pytest.approx(beta * expected)

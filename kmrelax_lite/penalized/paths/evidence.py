@@ -22,8 +22,8 @@ ENOUGH_POINTS = 90
 GAP_WEIGHT = 2
 # A straight line shortens a walk by at most this factor, since one curve can wind back on itself.
 SHORTCUT = 2
-# Chance cuts a curve more easily than a surface. No lower expansion than a curve's matters.
-CURVE = 0.9
+# Two sides need this many points for each neighbour, or two steps run out of points to reach.
+ROOM = 7
 # Noise in many features makes even a curve expand, so only this many dimensions' share counts.
 DIMENSIONS = 3
 # An exponent needs this many spacings of depth to show, and many dimensions give a cluster fewer.
@@ -74,17 +74,21 @@ def border_evidence(springs: Springs, labels: Array, a: Array, b: Array) -> Arra
 
 def _describe(springs: Springs, members: sparse.csr_array, pair: Array) -> Borders:
     count, mass = np.diff(members.indptr)[pair], (members @ springs.mass)[pair]
-    first, second, expansion = (members @ springs.texture).T[:, pair]
+    first, second, reached = (members @ springs.texture).T[:, pair]
     spacing = np.exp(second / count)
     irregularity = (second - first).sum(axis=0) / count.sum(axis=0)  # About 1 / dimensions.
-    expansion = np.exp(expansion.sum(axis=0) / count.sum(axis=0))
-    expansion = np.minimum(expansion, expansion ** (DIMENSIONS * irregularity)).clip(CURVE)
+    reached = np.exp(reached.sum(axis=0) / count.sum(axis=0))
 
     # A pile of copies stands for as many of the other side's points as it weighs, at their spacing.
     pile = count == 1
     sizes = np.where(pile, (mass / (mass / count)[::-1]).clip(1, count[::-1]), count)
     spacing = np.where(pile, spacing[::-1], spacing).mean(axis=0)
     walked = sizes <= LOPSIDED * sizes.min(axis=0)
+
+    # Chance cuts a curve more easily than a surface, where two steps reach more points.
+    on_a_line = 2 * springs.n_neighbors + 1
+    cramped = np.maximum(ROOM * springs.n_neighbors / sizes.sum(axis=0), 1)
+    expansion = (reached / on_a_line * np.sqrt(cramped)) ** np.minimum(DIMENSIONS * irregularity, 1)
     return Borders(pair, sizes, pile, walked, spacing, irregularity, expansion)
 
 

@@ -29,8 +29,8 @@ class Springs:
 
     Edge e joins the `points` i[e] and j[e]. Row v of `incident` has the numbers of point v's edges,
     in the columns of their other ends. Row v of `texture` has three logarithms: of the point's
-    distances to its first and second neighbours, and of its expansion. Point v's mass fell there in
-    `draws[v]` independent parts.
+    distances to its first and second neighbours, and of the number of points within two steps, each
+    to one of `n_neighbors`. Point v's mass fell there in `draws[v]` independent parts.
     """
 
     points: Array
@@ -42,6 +42,7 @@ class Springs:
     mass: Array
     texture: Array
     draws: Array
+    n_neighbors: int
 
 
 def springs_of(points: Array, mass: Array, graph: NeighborGraph) -> Springs:
@@ -59,18 +60,19 @@ def springs_of(points: Array, mass: Array, graph: NeighborGraph) -> Springs:
 
     numbers, n = np.arange(len(i)), len(points)
     incident = sparse.csr_array((np.r_[numbers, numbers], (np.r_[i, j], np.r_[j, i])), (n, n))
-    texture = np.log(np.c_[graph.radii[:, :2], expansions(graph.nearest)])
+    texture = np.log(np.c_[graph.radii[:, :2], within_two_steps(graph.nearest)])
+    n_neighbors = graph.nearest.shape[1] - 1
     # Rounding gathers separate draws on a grid. Elsewhere, a point and its copies are one draw.
     on_grid = texture[:, 1] - texture[:, 0] < ON_GRID
     draws = np.where(on_grid, mass / max(mass.min(), 1), 1).clip(1)
-    return Springs(points, i, j, length, stiffness, incident, mass, texture, draws)
+    return Springs(points, i, j, length, stiffness, incident, mass, texture, draws, n_neighbors)
 
 
-def expansions(nearest: Array) -> Array:
-    """How many points lie within two steps of each, over the number on an evenly spaced line."""
+def within_two_steps(nearest: Array) -> Array:
+    """How many points lie within two steps of each, itself included."""
     n, within_one = nearest.shape
     distinct = np.empty(n)
     for rows in gen_batches(n, BATCH):
         within_two = np.sort(nearest.take(nearest[rows], axis=0).reshape(-1, within_one**2))
         distinct[rows] = 1 + np.count_nonzero(within_two[:, 1:] != within_two[:, :-1], axis=1)
-    return distinct / (2 * within_one - 1)
+    return distinct
