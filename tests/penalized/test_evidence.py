@@ -137,5 +137,5 @@ def test_gap_scores_match_spans_taken_one_by_one(sizes, monkeypatch):
         expected = score(small, None)
     else:
         expected = np.sqrt(score(small, large) * score(large, small))
-    beta = (reached / 21 * np.sqrt(max(70 / len(S), 1))) ** min(3 * rho, 1)
+    beta = max(reached / 21, min(reached / 21 * np.sqrt(70 / len(S)), 1.2)) ** min(3 * rho, 1)
     assert evidence(X, S) == pytest.approx(beta * expected)

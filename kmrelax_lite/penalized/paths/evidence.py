@@ -24,6 +24,8 @@ GAP_WEIGHT = 2
 SHORTCUT = 2
 # Two sides need this many points for each neighbour, or two steps run out of points to reach.
 ROOM = 7
+# An expansion above this has not run out, as in the small pieces of a large cluster.
+CRAMPED = 1.2
 # Noise in many features makes even a curve expand, so only this many dimensions' share counts.
 DIMENSIONS = 3
 # An exponent needs this many spacings of depth to show, and many dimensions give a cluster fewer.
@@ -86,9 +88,10 @@ def _describe(springs: Springs, members: sparse.csr_array, pair: Array) -> Borde
     walked = sizes <= LOPSIDED * sizes.min(axis=0)
 
     # Chance cuts a curve more easily than a surface, where two steps reach more points.
-    on_a_line = 2 * springs.n_neighbors + 1
-    cramped = np.maximum(ROOM * springs.n_neighbors / sizes.sum(axis=0), 1)
-    expansion = (reached / on_a_line * np.sqrt(cramped)) ** np.minimum(DIMENSIONS * irregularity, 1)
+    expansion = reached / (2 * springs.n_neighbors + 1)
+    with_room = expansion * np.sqrt(ROOM * springs.n_neighbors / sizes.sum(axis=0))
+    expansion = np.maximum(expansion, np.minimum(with_room, CRAMPED))
+    expansion **= np.minimum(DIMENSIONS * irregularity, 1)
     return Borders(pair, sizes, pile, walked, spacing, irregularity, expansion)
 
 
