@@ -418,6 +418,14 @@ def test_fill_values_erase_no_border(far):
     assert agree(model.labels_[:-2], groups) and model.strays_[-2:].all()
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_fill_values_scattered_over_the_features_erase_no_border(seed):
+    points, groups = make_mixture(200, 8, 2, separation=8, random_state=seed)
+    rng = np.random.default_rng(seed)
+    filled = np.where(rng.random((15, 8)) < 0.3, 1e30, rng.normal(size=(15, 8)))
+    assert agree(fit(np.vstack([points, filled])).labels_[:200], groups)
+
+
 def test_near_copies_are_copies():
     noise = 1e-12 * np.random.default_rng(0).normal(size=(360, 2))
     assert np.array_equal(fit(X.repeat(3, axis=0) + noise).labels_, Y.repeat(3))

@@ -17,6 +17,8 @@ from kmrelax_lite.penalized.paths.weights import (
 
 # A walk takes no edge for more than this many neighbourhoods, or its other steps would round away.
 LONGEST = 1e9
+# A point's spacing counts as at most this many times the least neighbourhood that it touches.
+LONELIEST = 100
 # A point is on a grid if its two nearest neighbours are equally far, to within this share.
 ON_GRID = 1e-3
 # About this many points are worked on at a time, so that their edges stay in the processor's cache.
@@ -60,7 +62,9 @@ def springs_of(points: Array, mass: Array, graph: NeighborGraph) -> Springs:
 
     numbers, n = np.arange(len(i)), len(points)
     incident = sparse.csr_array((np.r_[numbers, numbers], (np.r_[i, j], np.r_[j, i])), (n, n))
-    texture = np.log(np.c_[graph.radii[:, :2], within_two_steps(graph.nearest)])
+    # Otherwise a few far outliers would set the spacing of the cluster that they join.
+    shrink = np.minimum(LONELIEST * scale[graph.nearest].min(axis=1) / graph.radii[:, 1], 1)
+    texture = np.log(np.c_[graph.radii[:, :2] * shrink[:, None], within_two_steps(graph.nearest)])
     n_neighbors = graph.nearest.shape[1] - 1
     # Rounding gathers separate draws on a grid. Elsewhere, a point and its copies are one draw.
     on_grid = texture[:, 1] - texture[:, 0] < ON_GRID

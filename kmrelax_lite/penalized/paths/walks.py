@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import dijkstra
 
 from kmrelax_lite._checks import Array
 from kmrelax_lite._labels import order_within
-from kmrelax_lite.penalized.paths.springs import BATCH, Springs
+from kmrelax_lite.penalized.paths.springs import BATCH, LONGEST, Springs
 from kmrelax_lite.penalized.paths.weights import LEAST_WEIGHT
 
 
@@ -76,16 +76,17 @@ def _walk_together(
 
     def running(values: Array) -> Array:
         total = values.cumsum()
-        return total - (total - values)[first][side]
+        return total - np.where(first > 0, total[first - 1], 0)[side]
 
-    # In units of each side's least depth, so that the sides' sums are of like size.
+    # In units of each side's least depth, and capped, so that no side's sums drown another's.
     unit = depth[first][side]
-    h, gain, opening = depth / unit, gain * unit, opening * depth[first]
+    h, gain, opening = np.minimum(depth / unit, LONGEST), gain * unit, opening * depth[first]
     previous = np.roll(h, 1)
     previous[first] = 1
     step = np.maximum(opening[side] + running(gain) - gain, 0) * (h - previous)
     mass = opening[side] + running(step)
-    area = opening[side] + running((mass - step / 2) * np.log(h / previous))
+    midway = np.maximum(mass - step / 2, 0)  # Rounding must not make an area negative.
+    area = opening[side] + running(midway * np.log(h / previous))
 
     # The floors keep the light points' squares from vanishing in a sum over all the sides.
     weight = springs.mass.take(points)
