@@ -35,12 +35,11 @@ LOPSIDED = 10
 
 
 class Borders(NamedTuple):
-    """Column k is about the border of the two clusters ``pair[:, k]``, which have these `sizes`.
+    """Column k is about border k. The first three have a row for each of its two sides.
 
     The last three are the chapter's delta, rho and beta.
     """
 
-    pair: Array
     sizes: Array
     pile: Array
     walked: Array
@@ -61,15 +60,15 @@ def border_evidence(springs: Springs, labels: Array, a: Array, b: Array) -> Arra
     walks = walk(springs, labels, members, pair[walked], pair[::-1][walked])
 
     # From here on there is an entry for each walked point: its border k, and its rank r.
-    side = np.cumsum(walks.rank == 1) - 1
+    starts, side = np.flatnonzero(walks.rank == 1), np.cumsum(walks.rank == 1) - 1
     k = np.nonzero(walked)[1][side]
     r, draws = np.where(borders.pile[walked][side], sizes.min(axis=0)[k], [walks.rank, walks.draws])
     valley = _valley_scores(borders, walks, k, r, draws)
-    gap = _gap_scores(springs.points, borders, walks, k, r)
+    gap = _gap_scores(springs.points, borders, walks, starts, side, k, r)
     best = np.maximum(valley, gap) * (r <= sizes.sum(axis=0)[k] / 2)
 
     scores = np.ones(pair.shape)
-    scores[walked] = np.maximum.reduceat(best, np.flatnonzero(walks.rank == 1))
+    scores[walked] = np.maximum.reduceat(best, starts)
     # A geometric mean, because on a mere slope one side thins out too.
     return borders.expansion * scores.prod(axis=0) ** (1 / walked.sum(axis=0))
 
@@ -92,12 +91,12 @@ def _describe(springs: Springs, members: sparse.csr_array, pair: Array) -> Borde
     with_room = expansion * np.sqrt(ROOM * springs.n_neighbors / sizes.sum(axis=0))
     expansion = np.maximum(expansion, np.minimum(with_room, CRAMPED))
     expansion **= np.minimum(DIMENSIONS * irregularity, 1)
-    return Borders(pair, sizes, pile, walked, spacing, irregularity, expansion)
+    return Borders(sizes, pile, walked, spacing, irregularity, expansion)
 
 
 def _valley_scores(borders: Borders, walks: Walks, k: Array, r: Array, draws: Array) -> Array:
     """How far the growth exponent at each horizon exceeds what chance explains."""
-    _, sizes, _, walked, spacing, irregularity, _ = borders
+    sizes, _, walked, spacing, irregularity, _ = borders
     deepest = np.zeros(len(spacing))
     np.maximum.at(deepest, k, walks.depth)
     # A side that is not walked is taken for a larger copy of the other.
@@ -110,30 +109,24 @@ def _valley_scores(borders: Borders, walks: Walks, k: Array, r: Array, draws: Ar
     return stretch[k] * np.log(walks.exponent / chance) / (error * tries)
 
 
-def _gap_scores(points: Array, borders: Borders, walks: Walks, k: Array, r: Array) -> Array:
+def _gap_scores(
+    points: Array, borders: Borders, walks: Walks, starts: Array, side: Array, k: Array, r: Array
+) -> Array:
     """How surprising it is that the first r points beyond a gap span so little."""
     grain = (borders.spacing * (1 + GRAIN * borders.irregularity))[k]
-    least = walks.depth[np.arange(len(k)) + 1 - walks.rank]
+    least = walks.depth[starts][side]
     gap, span = 2 * least, walks.depth - least
 
     # Curves side by side are nearer than the walks say. A narrow gap has no surprise anyway.
-    sides = np.zeros((*borders.pair.shape, 2), dtype=int)
-    sides[borders.walked] = _shallowest(walks)
-    wide = borders.walked.all(axis=0) & (gap > grain)[sides[0, :, 0]]
-    for a, b in zip(*sides[:, wide].tolist()):
-        first, second = slice(*a), slice(*b)
+    last = np.maximum.reduceat(walks.depth * (walks.rank <= ENOUGH_POINTS), starts)
+    ends = starts + np.add.reduceat(walks.depth <= (1 + TIE) * last[side], starts)
+    wide = borders.walked[:, k[starts]].all(axis=0) & (gap > grain)[starts]
+    # Both sides have the same gap, and the second sides follow the first in the same order.
+    rims = list(map(slice, starts[wide], ends[wide]))
+    for first, second in zip(rims, rims[len(rims) // 2 :]):
         distances = cdist(points[walks.points[first]], points[walks.points[second]])
-        for side, clearance in [(first, distances.min(axis=1)), (second, distances.min(axis=0))]:
-            span[side] = np.sort(np.clip(clearance - gap[side], span[side] / SHORTCUT, span[side]))
+        for rim, clearance in [(first, distances.min(axis=1)), (second, distances.min(axis=0))]:
+            span[rim] = np.sort(np.clip(clearance - gap[rim], span[rim] / SHORTCUT, span[rim]))
 
     surprise = (r - 1) * np.log((span + gap) / (span + grain))
     return np.sqrt(GAP_WEIGHT * np.maximum(surprise, 0) / np.log(borders.sizes.sum(axis=0))[k])
-
-
-def _shallowest(walks: Walks) -> Array:
-    """Where each side's first ENOUGH_POINTS start and stop in the walks. Ties count in full."""
-    starts = np.flatnonzero(walks.rank == 1)
-    counts = np.diff(starts, append=len(walks.rank))
-    last = walks.depth[starts + np.minimum(counts, ENOUGH_POINTS) - 1]
-    shallow = walks.depth <= (1 + TIE) * last.repeat(counts)
-    return np.column_stack([starts, starts + np.add.reduceat(shallow, starts)])
