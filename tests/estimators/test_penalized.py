@@ -392,6 +392,13 @@ def test_three_groups_of_eight_in_many_features(features):
     assert agree(fit(points).labels_, groups)
 
 
+@pytest.mark.parametrize("sizes", [[6] * 10, [600, 8]])
+def test_small_groups_in_a_hundred_features_are_mostly_found(sizes):
+    groups, centers = np.repeat(np.arange(len(sizes)), sizes), 12 * np.eye(len(sizes), 100)
+    samples = np.random.default_rng(0).normal(centers[groups], size=(10, len(groups), 100))
+    assert sum(agree(fit(points).labels_, groups) for points in samples) >= 8
+
+
 @pytest.mark.parametrize("size", [5, 6, 8, 11, 30])
 def test_many_small_distant_groups(size):
     noise = np.random.default_rng(size).normal(size=(20, size, 2))

@@ -121,7 +121,8 @@ def test_gap_scores_match_spans_taken_one_by_one(sizes, monkeypatch):
     graph, d = springs(X), cdist(X, X)
     first, second = np.log(np.sort(d)[:, 1:3].T)
     rho, reached = np.mean(second - first), np.exp(graph.texture[:, 2].mean())
-    grain = (1 + 2 * rho) * (np.exp(second[S].mean()) + np.exp(second[~S].mean())) / 2
+    delta = (np.exp(second[S].mean()) + np.exp(second[~S].mean())) / 2
+    grain = (1 + 2 * rho) * delta
 
     def score(own, other):
         g, span = 2 * own.depth[0], own.depth - own.depth[0]
@@ -135,7 +136,10 @@ def test_gap_scores_match_spans_taken_one_by_one(sizes, monkeypatch):
     small, large = walk_into(graph, S), walk_into(graph, ~S)
     if sizes[1] > 10 * sizes[0]:
         expected = score(small, None)
+        deepest = small.depth[-1] * (sizes[1] / sizes[0]) ** max(rho, 1 / 6)
     else:
         expected = np.sqrt(score(small, large) * score(large, small))
-    beta = max(reached / 21, min(reached / 21 * np.sqrt(70 / len(S)), 1.2)) ** min(3 * rho, 1)
-    assert evidence(X, S) == pytest.approx(beta * expected)
+        deepest = max(small.depth[-1], large.depth[-1])
+    beta = max(reached / 21, 1.2 * min(2 * reached / len(S), 1)) ** min(3 * rho, 1)
+    gamma = np.sqrt(1 + (4.5 * delta / deepest) ** 2)
+    assert evidence(X, S) == pytest.approx(beta * gamma * expected)

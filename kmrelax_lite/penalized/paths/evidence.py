@@ -22,16 +22,16 @@ ENOUGH_POINTS = 90
 GAP_WEIGHT = 2
 # A straight line shortens a walk by at most this factor, since one curve can wind back on itself.
 SHORTCUT = 2
-# Two sides need this many points for each neighbour, or two steps run out of points to reach.
-ROOM = 7
-# An expansion above this has not run out, as in the small pieces of a large cluster.
-CRAMPED = 1.2
+# Two steps that cover a side say nothing of its shape: it is put between a curve and a surface.
+SHAPELESS = 1.2
 # Noise in many features makes even a curve expand, so only this many dimensions' share counts.
 DIMENSIONS = 3
-# An exponent needs this many spacings of depth to show, and many dimensions give a cluster fewer.
-SHALLOW = 6
+# A score needs about this many spacings of depth to show. Few points or many dimensions give fewer.
+SHALLOW = 4.5
 # A side over this many times the size of the other is not walked, so that a test stays cheap.
 LOPSIDED = 10
+# Its depth is a guess, for at most this many dimensions, since a lattice seems to have far more.
+MOST_DIMENSIONS = 6
 
 
 class Borders(NamedTuple):
@@ -70,7 +70,8 @@ def border_evidence(springs: Springs, labels: Array, a: Array, b: Array) -> Arra
     scores = np.ones(pair.shape)
     scores[walked] = np.maximum.reduceat(best, starts)
     # A geometric mean, because on a mere slope one side thins out too.
-    return borders.expansion * scores.prod(axis=0) ** (1 / walked.sum(axis=0))
+    score = scores.prod(axis=0) ** (1 / walked.sum(axis=0))
+    return borders.expansion * _stretch(borders, walks, k) * score
 
 
 def _describe(springs: Springs, members: sparse.csr_array, pair: Array) -> Borders:
@@ -87,26 +88,29 @@ def _describe(springs: Springs, members: sparse.csr_array, pair: Array) -> Borde
     walked = sizes <= LOPSIDED * sizes.min(axis=0)
 
     # Chance cuts a curve more easily than a surface, where two steps reach more points.
-    expansion = reached / (2 * springs.n_neighbors + 1)
-    with_room = expansion * np.sqrt(ROOM * springs.n_neighbors / sizes.sum(axis=0))
-    expansion = np.maximum(expansion, np.minimum(with_room, CRAMPED))
+    covered = np.minimum(reached / sizes.mean(axis=0), 1)
+    expansion = np.maximum(reached / (2 * springs.n_neighbors + 1), SHAPELESS * covered)
     expansion **= np.minimum(DIMENSIONS * irregularity, 1)
     return Borders(sizes, pile, walked, spacing, irregularity, expansion)
 
 
-def _valley_scores(borders: Borders, walks: Walks, k: Array, r: Array, draws: Array) -> Array:
-    """How far the growth exponent at each horizon exceeds what chance explains."""
+def _stretch(borders: Borders, walks: Walks, k: Array) -> Array:
+    """The chapter's gamma, which makes up for sides that are only a few spacings deep."""
     sizes, _, walked, spacing, irregularity, _ = borders
     deepest = np.zeros(len(spacing))
     np.maximum.at(deepest, k, walks.depth)
     # A side that is not walked is taken for a larger copy of the other.
     ratio = np.where(walked.all(axis=0), 1, sizes.max(axis=0) / sizes.min(axis=0))
-    stretch = np.maximum(SHALLOW * spacing / (deepest * ratio**irregularity), 1)
+    deepest *= ratio ** np.maximum(irregularity, 1 / MOST_DIMENSIONS)
+    return np.hypot(1, SHALLOW * spacing / deepest)
 
-    chance = 1 + (GRAIN * irregularity * spacing)[k] / walks.depth
+
+def _valley_scores(borders: Borders, walks: Walks, k: Array, r: Array, draws: Array) -> Array:
+    """How far the growth exponent at each horizon exceeds what chance explains."""
+    chance = 1 + (GRAIN * borders.irregularity * borders.spacing)[k] / walks.depth
     error = np.sqrt(1 / draws + 1 / ENOUGH_POINTS)
-    tries = np.sqrt(2 * np.log(sizes.sum(axis=0)[k] / r))
-    return stretch[k] * np.log(walks.exponent / chance) / (error * tries)
+    tries = np.sqrt(2 * np.log(borders.sizes.sum(axis=0)[k] / r))
+    return np.log(walks.exponent / chance) / (error * tries)
 
 
 def _gap_scores(
