@@ -13,6 +13,8 @@ from kmrelax_lite.penalized.norms import dots
 SAMPLING = 12
 # give or take this many standard deviations of their number in the sample.
 DEVIATIONS = 3
+# The sample falls into this many groups for each of those neighbours.
+GROUPS = 8
 # The side of a block of scores that stays in the processor's cache.
 TILE = 512
 # Squared distances below this share of the largest square are too near underflow to be trusted.
@@ -53,10 +55,14 @@ def _limits(left: Array, sample: Array, k: int) -> Array:
     """For each point, a score below which nearly always lie k points, and seldom many more."""
     expected = k / SAMPLING
     rank = int(expected + DEVIATIONS * expected**0.5)
-    limits = np.empty(len(left))
+    # The few least scores seldom share a group, so the groups' minima are enough, and far quicker.
+    n_groups = min(GROUPS * (rank + 1), len(sample))
+    sample = sample[len(sample) % n_groups :]
+    minima = np.empty((len(left), n_groups), left.dtype)
     for rows in gen_batches(len(left), max(TILE**2 // len(sample), 1)):
-        limits[rows] = np.partition(left[rows] @ sample.T, rank)[:, rank]
-    return limits.clip(0)
+        scores = sample @ left[rows].T
+        minima[rows] = scores.reshape(-1, n_groups, scores.shape[1]).min(axis=0).T
+    return np.partition(minima, rank)[:, rank].clip(0).astype(float)
 
 
 def _pairs_within(left: Array, right: Array, limits: Array) -> Iterator[tuple[Array, ...]]:
