@@ -97,8 +97,8 @@ class PenalizedPath(Sequence[PathLevel]):
         Whether every level was finished within `max_iter` iterations, and all within `max_time`.
         If the path was given a `tol`, that means what it does for :func:`solve_penalized`.
         Otherwise it means that each level minimizes the objective, to about 1e-5, among centroids
-        that keep the fusions so far. Those fusions are not proved: a few neighbouring clusters
-        that the minimizer keeps just apart may be one.
+        that keep the fusions so far. Those fusions are not proved: a few clusters may be one that
+        the minimizer keeps apart, under l1 and linf by as much as several edges' lengths.
     """
 
     levels: tuple[PathLevel, ...]
