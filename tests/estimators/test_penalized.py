@@ -433,6 +433,18 @@ def test_fill_values_scattered_over_the_features_erase_no_border(seed):
     assert agree(fit(np.vstack([points, filled])).labels_[:200], groups)
 
 
+@pytest.mark.parametrize("noise", [1e-7, 1e-5, 1e-3])
+@pytest.mark.parametrize("share", [0.3, 1])
+def test_rows_measured_twice_erase_no_border(share, noise):
+    rng = np.random.default_rng(0)
+    for points, groups in [
+        make_moons(400, noise=0.06, random_state=0),
+        make_mixture(300, 10, 4, separation=10, random_state=0),
+    ]:
+        rows = np.r_[: len(points), np.flatnonzero(rng.random(len(points)) < share)]
+        assert agree(fit(rng.normal(points[rows], noise)).labels_, groups[rows])
+
+
 def test_near_copies_are_copies():
     noise = 1e-12 * np.random.default_rng(0).normal(size=(360, 2))
     assert np.array_equal(fit(X.repeat(3, axis=0) + noise).labels_, Y.repeat(3))

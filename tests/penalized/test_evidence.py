@@ -120,7 +120,7 @@ def test_gap_scores_match_spans_taken_one_by_one(sizes, monkeypatch):
     X = np.random.default_rng(0).random((len(S), 2)) * [8, 0.3] + np.outer(S, [0, 2])
     graph, d = springs(X), cdist(X, X)
     first, second = np.log(np.sort(d)[:, 1:3].T)
-    rho, reached = np.mean(second - first), np.exp(graph.texture[:, 2].mean())
+    rho, reached = np.minimum(second - first, np.log(7)).mean(), np.exp(graph.texture[:, 2].mean())
     delta = (np.exp(second[S].mean()) + np.exp(second[~S].mean())) / 2
     grain = (1 + 2 * rho) * delta
 

@@ -21,6 +21,8 @@ LONGEST = 1e9
 LONELIEST = 100
 # A point is on a grid if its two nearest neighbours are equally far, to within this share.
 ON_GRID = 1e-3
+# A point has a twin if its first neighbour is this many times nearer than its second.
+TWIN = 7
 # About this many points are worked on at a time, so that their edges stay in the processor's cache.
 BATCH = 8000
 
@@ -64,11 +66,15 @@ def springs_of(points: Array, mass: Array, graph: NeighborGraph) -> Springs:
     incident = sparse.csr_array((np.r_[numbers, numbers], (np.r_[i, j], np.r_[j, i])), (n, n))
     # Otherwise a few far outliers would set the spacing of the cluster that they join.
     shrink = np.minimum(LONELIEST * scale[graph.nearest].min(axis=1) / graph.radii[:, 1], 1)
-    texture = np.log(np.c_[graph.radii[:, :2] * shrink[:, None], within_two_steps(graph.nearest)])
+    first, second = graph.radii[:, :2].T * shrink
+    # Twins, such as one thing measured twice, are half a draw each, and no sign of a line.
+    twinned = TWIN * first < second
+    first = np.maximum(first, second / TWIN)
+    texture = np.log(np.c_[first, second, within_two_steps(graph.nearest)])
     n_neighbors = graph.nearest.shape[1] - 1
     # Rounding gathers separate draws on a grid. Elsewhere, a point and its copies are one draw.
-    on_grid = texture[:, 1] - texture[:, 0] < ON_GRID
-    draws = np.where(on_grid, mass / max(mass.min(), 1), 1).clip(1)
+    on_grid = second < (1 + ON_GRID) * first
+    draws = np.where(on_grid, mass / max(mass.min(), 1), 1).clip(1) / (1 + twinned)
     return Springs(points, i, j, length, stiffness, incident, mass, texture, draws, n_neighbors)
 
 
