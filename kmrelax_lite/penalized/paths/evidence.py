@@ -96,8 +96,8 @@ def _describe(springs: Springs, members: sparse.csr_array, pair: Array) -> Borde
 
 def _stretch(borders: Borders, walks: Walks, k: Array) -> Array:
     """The chapter's gamma, which makes up for sides that are only a few spacings deep."""
-    sizes, _, walked, spacing, irregularity, _ = borders
-    deepest = np.zeros(len(spacing))
+    sizes, pile, walked, spacing, irregularity, _ = borders
+    deepest = np.where(pile.any(axis=0), np.inf, 0)  # A pile is flat in any number of dimensions.
     np.maximum.at(deepest, k, walks.depth)
     # A side that is not walked is taken for a larger copy of the other.
     ratio = np.where(walked.all(axis=0), 1, sizes.max(axis=0) / sizes.min(axis=0))
