@@ -412,6 +412,12 @@ def test_a_few_piles_are_the_clusters(copies):
     assert agree(fit(groups[:, None]).labels_, groups)
 
 
+def test_a_heavy_outer_row_in_many_features_is_no_cluster():
+    for rng in map(np.random.default_rng, range(20)):
+        points, weights = rng.normal(size=(300, 10)), rng.lognormal(size=300)
+        assert PenalizedClustering().fit(points, sample_weight=weights).n_clusters_ == 1
+
+
 def test_a_distant_pile_is_a_cluster_beside_others():
     model = fit(np.vstack([X, [[20, 20]] * 20]))
     assert model.n_clusters_ == 4 and model.membership_[-1] > 0.9
@@ -439,7 +445,7 @@ def test_rows_measured_twice_erase_no_border(share, noise):
     rng = np.random.default_rng(0)
     for points, groups in [
         make_moons(400, noise=0.06, random_state=0),
-        make_mixture(300, 10, 4, separation=10, random_state=0),
+        make_blobs(300, 10, centers=4, cluster_std=2.5, random_state=0),
     ]:
         rows = np.r_[: len(points), np.flatnonzero(rng.random(len(points)) < share)]
         assert agree(fit(rng.normal(points[rows], noise)).labels_, groups[rows])

@@ -119,8 +119,9 @@ def test_gap_scores_match_spans_taken_one_by_one(sizes, monkeypatch):
     S = np.arange(sum(sizes)) < sizes[0]
     X = np.random.default_rng(0).random((len(S), 2)) * [8, 0.3] + np.outer(S, [0, 2])
     graph, d = springs(X), cdist(X, X)
-    first, second = np.log(np.sort(d)[:, 1:3].T)
-    rho, reached = np.minimum(second - first, np.log(7)).mean(), np.exp(graph.texture[:, 2].mean())
+    first, second, last = np.log(np.sort(d)[:, [1, 2, 10]].T)
+    ratios = np.where(second - first > np.log(7), 2 * (last - second), second - first)
+    rho, reached = np.minimum(ratios, np.log(7)).mean(), np.exp(graph.texture[:, 2].mean())
     delta = (np.exp(second[S].mean()) + np.exp(second[~S].mean())) / 2
     grain = (1 + 2 * rho) * delta
 

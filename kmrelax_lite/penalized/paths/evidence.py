@@ -11,7 +11,7 @@ from kmrelax_lite.penalized.paths.springs import Springs
 from kmrelax_lite.penalized.paths.walks import Walks, walk
 from kmrelax_lite.penalized.paths.weights import TIE
 
-# A border is real from this much evidence on, which about 1% of small single clusters reach.
+# A border is real from this much evidence on, which 1% or 2% of small single clusters reach.
 THRESHOLD = 1.8
 # Chance moves the points near a border by about this many spacings, if they are random on a line.
 GRAIN = 2
@@ -76,9 +76,9 @@ def border_evidence(springs: Springs, labels: Array, a: Array, b: Array) -> Arra
 
 def _describe(springs: Springs, members: sparse.csr_array, pair: Array) -> Borders:
     count, mass = np.diff(members.indptr)[pair], (members @ springs.mass)[pair]
-    first, second, reached = (members @ springs.texture).T[:, pair]
+    ratio, second, reached = (members @ springs.texture).T[:, pair]
     spacing = np.exp(second / count)
-    irregularity = (second - first).sum(axis=0) / count.sum(axis=0)  # About 1 / dimensions.
+    irregularity = ratio.sum(axis=0) / count.sum(axis=0)  # About 1 / dimensions.
     reached = np.exp(reached.sum(axis=0) / count.sum(axis=0))
 
     # A pile of copies stands for as many of the other side's points as it weighs, at their spacing.

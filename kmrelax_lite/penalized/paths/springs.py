@@ -21,8 +21,8 @@ LONGEST = 1e9
 LONELIEST = 100
 # A point is on a grid if its two nearest neighbours are equally far, to within this share.
 ON_GRID = 1e-3
-# A point has a twin if its first neighbour is this many times nearer than its second.
-TWIN = 7
+# A point has a double if its first neighbour is this many times nearer than its second.
+DOUBLE = 7
 # About this many points are worked on at a time, so that their edges stay in the processor's cache.
 BATCH = 8000
 
@@ -33,8 +33,9 @@ class Springs:
 
     Edge e joins the `points` i[e] and j[e]. Row v of `incident` has the numbers of point v's edges,
     in the columns of their other ends. Row v of `texture` has three logarithms: of the point's
-    distances to its first and second neighbours, and of the number of points within two steps, each
-    to one of `n_neighbors`. Point v's mass fell there in `draws[v]` independent parts.
+    distance to its second neighbour over that to its first, of the former alone, and of the number
+    of points within two steps, each to one of `n_neighbors`. Point v's mass fell there in
+    `draws[v]` independent parts.
     """
 
     points: Array
@@ -64,18 +65,26 @@ def springs_of(points: Array, mass: Array, graph: NeighborGraph) -> Springs:
 
     numbers, n = np.arange(len(i)), len(points)
     incident = sparse.csr_array((np.r_[numbers, numbers], (np.r_[i, j], np.r_[j, i])), (n, n))
-    # Otherwise a few far outliers would set the spacing of the cluster that they join.
-    shrink = np.minimum(LONELIEST * scale[graph.nearest].min(axis=1) / graph.radii[:, 1], 1)
-    first, second = graph.radii[:, :2].T * shrink
-    # Twins, such as one thing measured twice, are half a draw each, and no sign of a line.
-    twinned = TWIN * first < second
-    first = np.maximum(first, second / TWIN)
-    texture = np.log(np.c_[first, second, within_two_steps(graph.nearest)])
+    texture, draws = _texture(graph), _draws(graph, mass)
     n_neighbors = graph.nearest.shape[1] - 1
-    # Rounding gathers separate draws on a grid. Elsewhere, a point and its copies are one draw.
-    on_grid = second < (1 + ON_GRID) * first
-    draws = np.where(on_grid, mass / max(mass.min(), 1), 1).clip(1) / (1 + twinned)
     return Springs(points, i, j, length, stiffness, incident, mass, texture, draws, n_neighbors)
+
+
+def _texture(graph: NeighborGraph) -> Array:
+    first, second, last = graph.radii[:, [0, 1, -1]].T
+    # A double, as of a thing measured twice, says nothing of the dimension. Farther neighbours do.
+    farther = np.minimum(last / second, DOUBLE**0.5) ** 2
+    ratio = np.where(DOUBLE * first < second, farther, second / first)
+    # Otherwise a few far outliers would set the spacing of the cluster that they join.
+    spacing = np.minimum(second, LONELIEST * last[graph.nearest].min(axis=1))
+    return np.log(np.c_[ratio, spacing, within_two_steps(graph.nearest)])
+
+
+def _draws(graph: NeighborGraph, mass: Array) -> Array:
+    """Rounding gathers separate draws on a grid. Elsewhere copies are one draw, as are doubles."""
+    first, second = graph.radii[:, :2].T
+    on_grid, has_double = second < (1 + ON_GRID) * first, DOUBLE * first < second
+    return np.where(on_grid, mass / max(mass.min(), 1), 1).clip(1) / (1 + has_double)
 
 
 def within_two_steps(nearest: Array) -> Array:

@@ -16,7 +16,7 @@ class Walks(NamedTuple):
     """The `points` of one side after another, each side's in order of `depth`, with `rank` from 1.
 
     The mass has grown with the `exponent` up to that depth, and so many equal `draws` would measure
-    it as well. Without copies or twins, that is the rank.
+    it as well. Without copies or doubles, that is the rank.
     """
 
     points: Array
