@@ -47,6 +47,11 @@ class Borders(NamedTuple):
     irregularity: Array
     expansion: Array
 
+    @property
+    def hole(self) -> Array:
+        """The width of the holes that chance leaves, beyond the spacing."""
+        return GRAIN * self.irregularity * self.spacing
+
 
 def border_evidence(springs: Springs, labels: Array, a: Array, b: Array) -> Array:
     """The evidence for the border of each cluster a[k] with b[k], as chapter 12 defines it."""
@@ -55,9 +60,17 @@ def border_evidence(springs: Springs, labels: Array, a: Array, b: Array) -> Arra
     members = sparse.csr_array(
         (np.ones(len(points)), (labels[points], points)), (pair.max() + 1, len(labels))
     )
+    count = np.diff(members.indptr)
+    pair = np.where(count[a] <= count[b], pair, pair[::-1])
     borders = _describe(springs, members, pair)
     walked, sizes = borders.walked, borders.sizes
-    walks = walk(springs, labels, members, pair[walked], pair[::-1][walked])
+
+    # The smaller side goes first. Often it scores 0, and then so does the border.
+    walks = walk(springs, labels, members, *pair)
+    walked[1] &= _can_score(borders, walks)
+    if walked[1].any():
+        larger = walk(springs, labels, members, *pair[::-1, walked[1]])
+        walks = Walks(*map(np.concatenate, zip(walks, larger)))
 
     # From here on there is an entry for each walked point: its border k, and its rank r.
     starts, side = np.flatnonzero(walks.rank == 1), np.cumsum(walks.rank == 1) - 1
@@ -94,6 +107,13 @@ def _describe(springs: Springs, members: sparse.csr_array, pair: Array) -> Borde
     return Borders(sizes, pile, walked, spacing, irregularity, expansion)
 
 
+def _can_score(borders: Borders, walks: Walks) -> Array:
+    """Whether an exponent or the gap exceeds what chance explains, on one side of each border."""
+    starts, k = np.flatnonzero(walks.rank == 1), np.cumsum(walks.rank == 1) - 1
+    grows = np.logical_or.reduceat(walks.exponent > 1 + borders.hole[k] / walks.depth, starts)
+    return grows | (2 * walks.depth[starts] > borders.spacing + borders.hole)
+
+
 def _stretch(borders: Borders, walks: Walks, k: Array) -> Array:
     """The chapter's gamma, which makes up for sides that are only a few spacings deep."""
     sizes, pile, walked, spacing, irregularity, _ = borders
@@ -107,7 +127,7 @@ def _stretch(borders: Borders, walks: Walks, k: Array) -> Array:
 
 def _valley_scores(borders: Borders, walks: Walks, k: Array, r: Array, draws: Array) -> Array:
     """How far the growth exponent at each horizon exceeds what chance explains."""
-    chance = 1 + (GRAIN * borders.irregularity * borders.spacing)[k] / walks.depth
+    chance = 1 + borders.hole[k] / walks.depth
     error = np.sqrt(1 / draws + 1 / ENOUGH_POINTS)
     tries = np.sqrt(2 * np.log(borders.sizes.sum(axis=0)[k] / r))
     return np.log(walks.exponent / chance) / (error * tries)
@@ -117,7 +137,7 @@ def _gap_scores(
     points: Array, borders: Borders, walks: Walks, starts: Array, side: Array, k: Array, r: Array
 ) -> Array:
     """How surprising it is that the first r points beyond a gap span so little."""
-    grain = (borders.spacing * (1 + GRAIN * borders.irregularity))[k]
+    grain = (borders.spacing + borders.hole)[k]
     least = walks.depth[starts][side]
     gap, span = 2 * least, walks.depth - least
 
