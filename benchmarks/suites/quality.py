@@ -12,7 +12,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import KNeighborsClassifier, kneighbors_graph
 
 from benchmarks.fresh import FRESH
-from benchmarks.measure import once, table
+from benchmarks.measure import table, timed
 from benchmarks.shapes import SHAPES, sample
 from benchmarks.singles import SINGLES
 from kmrelax_lite import PenalizedClustering
@@ -151,14 +151,14 @@ def _splits(family: str) -> dict[str, Any]:
 def _race(n: int, p: int) -> dict[str, Any]:
     moons = make_moons(n, noise=0.08, random_state=0)
     X, y = moons if p == 2 else make_mixture(n, p, 5, separation=6, random_state=0)
-    labels, seconds = once(PenalizedClustering().fit_predict, X)
+    labels, seconds = timed(PenalizedClustering().fit_predict, X)
     row = {"n": n, "p": p, "Our ARI": adjusted_rand_score(y, labels), "Ours (s)": seconds}
     if find_spec("fast_hdbscan"):
         import fast_hdbscan
 
         peer = fast_hdbscan.HDBSCAN(min_cluster_size=10)
         peer.fit(X[:5000])  # Compiling is not timed.
-        labels, seconds = once(peer.fit_predict, X)
+        labels, seconds = timed(peer.fit_predict, X)
         row["Its ARI"] = adjusted_rand_score(y, _filled(X, labels))
         row["fast_hdbscan (s)"] = seconds
     return row
