@@ -74,7 +74,7 @@ def _texture(graph: NeighborGraph) -> Array:
     first, second, last = graph.radii[:, [0, 1, -1]].T
     # A double, as of a thing measured twice, says nothing of the dimension. A farther neighbour
     # does, if there is one.
-    farther = np.where(last > second, np.minimum(last / second, DOUBLE**0.5) ** 2, DOUBLE)
+    farther = np.minimum(last / second, DOUBLE**0.5) ** 2 if graph.radii.shape[1] > 2 else DOUBLE
     ratio = np.where(DOUBLE * first < second, farther, second / first)
     # Otherwise a few far outliers would set the spacing of the cluster that they join.
     spacing = np.minimum(second, LONELIEST * last[graph.nearest].min(axis=1))
