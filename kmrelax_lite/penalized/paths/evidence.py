@@ -73,7 +73,7 @@ def border_evidence(springs: Springs, labels: Array, a: Array, b: Array) -> Arra
         walks = Walks(*map(np.concatenate, zip(walks, larger)))
 
     # From here on there is an entry for each walked point: its border k, and its rank r.
-    starts, side = np.flatnonzero(walks.rank == 1), np.cumsum(walks.rank == 1) - 1
+    starts, side = walks.sides()
     k = np.nonzero(walked)[1][side]
     r, draws = np.where(borders.pile[walked][side], sizes.min(axis=0)[k], [walks.rank, walks.draws])
     valley = _valley_scores(borders, walks, k, r, draws)
@@ -109,7 +109,7 @@ def _describe(springs: Springs, members: sparse.csr_array, pair: Array) -> Borde
 
 def _can_score(borders: Borders, walks: Walks) -> Array:
     """Whether an exponent or the gap exceeds what chance explains, on one side of each border."""
-    starts, k = np.flatnonzero(walks.rank == 1), np.cumsum(walks.rank == 1) - 1
+    starts, k = walks.sides()
     grows = np.logical_or.reduceat(walks.exponent > 1 + borders.hole[k] / walks.depth, starts)
     return grows | (2 * walks.depth[starts] > borders.spacing + borders.hole)
 

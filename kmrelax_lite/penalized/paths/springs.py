@@ -65,26 +65,26 @@ def springs_of(points: Array, mass: Array, graph: NeighborGraph) -> Springs:
 
     numbers, n = np.arange(len(i)), len(points)
     incident = sparse.csr_array((np.r_[numbers, numbers], (np.r_[i, j], np.r_[j, i])), (n, n))
-    texture, draws = _texture(graph), _draws(graph, mass)
+    has_double = DOUBLE * graph.radii[:, 0] < graph.radii[:, 1]
+    texture, draws = _texture(graph, has_double), _draws(graph, mass, has_double)
     n_neighbors = graph.nearest.shape[1] - 1
     return Springs(points, i, j, length, stiffness, incident, mass, texture, draws, n_neighbors)
 
 
-def _texture(graph: NeighborGraph) -> Array:
+def _texture(graph: NeighborGraph, has_double: Array) -> Array:
     first, second, last = graph.radii[:, [0, 1, -1]].T
     # A double, as of a thing measured twice, says nothing of the dimension. A farther neighbour
     # does, if there is one.
     farther = np.minimum(last / second, DOUBLE**0.5) ** 2 if graph.radii.shape[1] > 2 else DOUBLE
-    ratio = np.where(DOUBLE * first < second, farther, second / first)
+    ratio = np.where(has_double, farther, second / first)
     # Otherwise a few far outliers would set the spacing of the cluster that they join.
     spacing = np.minimum(second, LONELIEST * last[graph.nearest].min(axis=1))
     return np.log(np.c_[ratio, spacing, within_two_steps(graph.nearest)])
 
 
-def _draws(graph: NeighborGraph, mass: Array) -> Array:
+def _draws(graph: NeighborGraph, mass: Array, has_double: Array) -> Array:
     """Rounding gathers separate draws on a grid. Elsewhere copies are one draw, as are doubles."""
-    first, second = graph.radii[:, :2].T
-    on_grid, has_double = second < (1 + ON_GRID) * first, DOUBLE * first < second
+    on_grid = graph.radii[:, 1] < (1 + ON_GRID) * graph.radii[:, 0]
     return np.where(on_grid, mass / max(mass.min(), 1), 1).clip(1) / (1 + has_double)
 
 

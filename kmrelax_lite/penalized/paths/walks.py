@@ -25,6 +25,11 @@ class Walks(NamedTuple):
     exponent: Array
     draws: Array
 
+    def sides(self) -> tuple[Array, Array]:
+        """Where each side starts, and the side of each point."""
+        is_first = self.rank == 1
+        return np.flatnonzero(is_first), np.cumsum(is_first) - 1
+
 
 def walk(
     springs: Springs, labels: Array, members: sparse.csr_array, own: Array, other: Array
