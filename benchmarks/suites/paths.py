@@ -24,9 +24,8 @@ SOLVES = [
     (200, 50, [0.1, 1]),
 ]
 PENALTIES = [(10_000, ["l1", "linf", "tlp", "mcp", "scad", "lp"]), (1_000, ["l1", "linf"])]
-PROOFS = [1_000, 10_000]
-PATH_TOL = 1e-4
-SCALING = [100_000, 1_000_000]
+# The sizes whose times are compared, by default and for a nested path.
+SCALING = {False: [10_000, 100_000], True: [100_000, 1_000_000]}
 
 
 def moons(n: int, p: int) -> tuple[Any, Any]:
@@ -35,8 +34,9 @@ def moons(n: int, p: int) -> tuple[Any, Any]:
     return X, knn_weights(X, 10)
 
 
-def our_path(X: Any, W: Any, penalty: str = "l2") -> Any:
-    path = penalized_path(X, LAMS, weights=W, penalty=penalty)
+def our_path(X: Any, W: Any, **options: Any) -> Any:
+    path = penalized_path(X, LAMS, weights=W, **options)
+    assert path.converged
     assert len(path.linkage) == len(X) - 1  # CCMM's time includes its merge table, too
     return path.objectives
 
@@ -59,16 +59,19 @@ def ccmm_weights(W: Any) -> Any:
     return weights
 
 
-def path_row(n: int, p: int, with_ccmm: bool) -> dict[str, Any]:
+def path_rows(n: int, p: int, with_ccmm: bool) -> Iterator[dict[str, Any]]:
+    """A row for the default path and one for the nested path, against the same run of CCMM."""
     X, W = moons(n, p)
-    ours, seconds = timed(our_path, X, W)
-    row: dict[str, Any] = {"Points": n, "Features": p, "Ours (s)": seconds}
-    if with_ccmm:
-        theirs, their_seconds = timed(ccmm_path, X, ccmm_weights(W))
-        excess = ours / theirs - 1
-        row |= {"CCMM (s)": their_seconds, "Speed-up": their_seconds / seconds}
-        row |= {"Worst excess": f"{excess.max():.1e}", "Best excess": f"{excess.min():.1e}"}
-    return row
+    peer = timed(ccmm_path, X, ccmm_weights(W)) if with_ccmm else None
+    for nested in (False, True):
+        ours, seconds = timed(our_path, X, W, nested=nested)
+        row: dict[str, Any] = {"Points": n, "Features": p, "Ours (s)": seconds}
+        if peer:
+            theirs, their_seconds = peer
+            excess = ours / theirs - 1
+            row |= {"CCMM (s)": their_seconds, "Speed-up": their_seconds / seconds}
+            row |= {"Worst excess": f"{excess.max():.1e}", "Best excess": f"{excess.min():.1e}"}
+        yield row
 
 
 def clarabel_gap(X: Any, lam: float, W: Any) -> float:
@@ -101,38 +104,37 @@ def solve_rows() -> Iterator[dict[str, Any]]:
 def penalty_rows() -> Iterator[dict[str, Any]]:
     for n, penalties in PENALTIES:
         X, W = moons(n, 2)
-        seconds = {name: timed(our_path, X, W, name)[1] for name in ["l2", *penalties]}
-        for name, taken in seconds.items():
-            ratio = taken / seconds["l2"]
-            yield {"Points": n, "Penalty": name, "Time (s)": taken, "Against l2": ratio}
+        names = ["l2", *penalties]
+        proved = {name: timed(our_path, X, W, penalty=name)[1] for name in names}
+        nested = {name: timed(our_path, X, W, nested=True, penalty=name)[1] for name in names}
+        for name in names:
+            yield {
+                "Points": n,
+                "Penalty": name,
+                "Default (s)": proved[name],
+                "Against l2": proved[name] / proved["l2"],
+                "Nested (s)": nested[name],
+                "Against nested l2": nested[name] / nested["l2"],
+            }
 
 
-def proof_rows() -> Iterator[dict[str, Any]]:
-    for n in PROOFS:
-        X, W = moons(n, 2)
-        default, seconds = timed(penalized_path, X, LAMS, weights=W)
-        proved, proved_seconds = timed(penalized_path, X, LAMS, weights=W, tol=PATH_TOL)
-        yield {
-            "Points": n,
-            "Default (s)": seconds,
-            "Proved (s)": proved_seconds,
-            "Ratio": proved_seconds / seconds,
-            "Worst excess": f"{(default.objectives / proved.objectives).max() - 1:.1e}",
-        }
-
-
-def whole_job(n: int) -> float:
+def whole_job(n: int, nested: bool) -> float:
     start = time.perf_counter()
-    our_path(*moons(n, 2))
+    our_path(*moons(n, 2), nested=nested)
     return time.perf_counter() - start
 
 
 def scaling_rows() -> Iterator[dict[str, Any]]:
-    times = []
-    for n in SCALING:
-        seconds, peak = isolated(whole_job, n)
-        times.append(seconds)
-        yield {"Points": n, "Time (s)": seconds, "Ratio": seconds / times[0], "Peak (GB)": peak}
+    for nested, sizes in SCALING.items():
+        runs = [isolated(whole_job, n, nested) for n in sizes]
+        for n, (seconds, peak) in zip(sizes, runs):
+            yield {
+                "Path": "nested" if nested else "default",
+                "Points": n,
+                "Time (s)": seconds,
+                "Ratio": seconds / runs[0][0],
+                "Peak (GB)": peak,
+            }
 
 
 def run(data: Path) -> Iterator[str]:
@@ -144,25 +146,24 @@ def run(data: Path) -> Iterator[str]:
     )
     if with_ccmm:
         yield (
-            "The l2 path against CCMM, which is written in C++ and runs with its default "
-            "tolerances and `scale=False`, storing no centroids. The excess is our objective over "
-            "CCMM's, less 1; the table gives its largest and least value along the path."
+            "The default l2 path, which proves a gap of 1e-6 at each level, against CCMM, which "
+            "keeps every fusion and proves nothing. CCMM is written in C++ and runs with its "
+            "default tolerances and `scale=False`, storing no centroids. The excess is our "
+            "objective over CCMM's, less 1; the table gives its largest and least value along the "
+            "path."
         )
     else:
         yield "CCMM's package `ccmmpy` is not installed, so the l2 path is timed alone."
-    yield table(path_row(n, p, with_ccmm) for n, p in PATHS)
+    proved, nested = zip(*(path_rows(n, p, with_ccmm) for n, p in PATHS))
+    yield table(proved)
+    yield "The same with `nested=True`, which does the job that CCMM does, about as accurately."
+    yield table(nested)
     yield (
         f"One l2 solve from a cold start, against cvxpy with Clarabel. Each has the tolerance "
         f"{TOL:g}, and both gaps come from the same dual bound on the full graph. With 10 and 50 "
         "features there are fewer points, to keep Clarabel's time within reach."
     )
     yield table(solve_rows())
-    yield (
-        f"The price of a proof: the l2 path in the plane by default, and with `tol={PATH_TOL:g}`, "
-        "which closes the duality gap of every level on the full graph. The excess is the "
-        "default's objective over the proved one, less 1."
-    )
-    yield table(proof_rows())
     yield "The other penalties with their defaults, in the plane."
     yield table(penalty_rows())
     yield "The whole job in the plane, in a new process: data, weights, l2 path and linkage."

@@ -11,7 +11,6 @@ SHORT = 24
 VERY_SHORT = 3
 # Work on many rows goes through about this many numbers at a time, so that they stay in the cache.
 BLOCK = 2**16
-_TURN = np.array([[1, 1], [1, -1]])
 _COMPLEX = {4: np.complex64, 8: np.complex128}
 _ones = cache(np.ones)
 
@@ -86,9 +85,12 @@ def project(flows: Array, radii: Array, q: float) -> Array:
         limits = across(radii, p)
         np.minimum(flows, limits, out=flows)
         return np.maximum(flows, -limits, out=flows)
-    if q == np.inf and p == 2:  # The ball is a square that stands on a corner.
-        turned = project(flows @ _TURN.astype(flows.dtype), radii, 1)
-        return np.matmul(turned, _TURN.astype(flows.dtype) / 2, out=flows)
+    if q == np.inf and p == 2 and flows.flags.c_contiguous:
+        numbers = packed(flows)  # The ball is a square that stands on a corner, so turn it.
+        numbers *= 1 + 1j
+        project(flows, radii, 1)
+        numbers *= (1 - 1j) / 2
+        return flows
     if q == np.inf:
         np.copysign(_shrink(np.abs(flows.T, order="C"), radii).T, flows, out=flows)
     elif q != 2:

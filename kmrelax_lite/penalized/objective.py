@@ -168,10 +168,17 @@ class PenalizedObjective:
     def lower_bound(self, flows: Array) -> float:
         """A bound on a convex model's minimum, from flows of dual norms at most ``lam w_ij``."""
         outflow = self._transpose @ flows / self.mass[:, None]
+        work = np.vdot(flows, self._differences)
         # A robust loss balances only so much. Scaling the flows down keeps them feasible.
         overload = max(np.abs(outflow).max() / self.loss.limit, 1)
-        conjugates = self.mass @ self.loss.conjugate(outflow / overload)
-        return float(np.vdot(flows, self._differences) / overload - conjugates.sum())
+        bound = work / overload - (self.mass @ self.loss.conjugate(outflow / overload)).sum()
+        if overload > 1:
+            # Or let the excess drag each centroid to the side of the points' bounding box.
+            borne = np.clip(outflow, -self.loss.limit, self.loss.limit)
+            dragged = self.X - np.where(outflow > 0, self.X.min(axis=0), self.X.max(axis=0))
+            costs = self.loss.conjugate(borne) + (outflow - borne) * dragged
+            bound = max(bound, work - (self.mass @ costs).sum())
+        return float(bound)
 
     def gap(self, mu: Array, nu: float) -> float:
         """The relative duality gap of a convex model: ``f(mu) - min f <= gap * f(mu)``."""

@@ -16,7 +16,7 @@ from kmrelax_lite.penalized.budget import Budget
 from kmrelax_lite.penalized.losses import Loss
 from kmrelax_lite.penalized.objective import PenalizedObjective
 from kmrelax_lite.penalized.paths.proof import close_calls
-from kmrelax_lite.penalized.paths.route import Clusters, Route, at_the_points
+from kmrelax_lite.penalized.paths.route import Clusters, Route, at_the_points, usual_tol
 from kmrelax_lite.penalized.penalties import Penalty
 from kmrelax_lite.penalized.problem import pose
 from kmrelax_lite.penalized.reference import solve_with_cvxpy
@@ -26,9 +26,7 @@ from kmrelax_lite.penalized.trust_region import COLUMNS
 
 __all__ = ["PenalizedResult", "solve_penalized"]
 
-# The defaults of `tol`, for a convex and for a nonconvex model, and of `max_iter`.
-GAP = 1e-6
-STATIONARITY = 1e-4
+# The default of `max_iter`.
 MAX_ITER = 20_000
 # Clarabel measures its gap in its own way, so it is asked for this many times less than `tol`.
 CLARABEL_MARGIN = 100
@@ -179,9 +177,8 @@ def solve_penalized(
     )
     f = problem.f
     first_order = isinstance(solver, FirstOrderMethod)
-    usual_tol = GAP if f.convex else STATIONARITY
     if tol is None:
-        tol = str_nstr.TOL if first_order else usual_tol
+        tol = str_nstr.TOL if first_order else usual_tol(f)
     if max_iter is None:
         max_iter = str_nstr.MAX_ITER if first_order else MAX_ITER
     tol = check_number(tol, "tol")
@@ -198,7 +195,7 @@ def solve_penalized(
             run = _Run(clusters.centers[clusters.labels], clusters.error, budget.spent, history)
         else:
             run = _minimize(solver, f, problem.start, tol, budget)
-            clusters = _auto(f, run.mu, usual_tol, Budget(MAX_ITER, deadline, budget.report))
+            clusters = _auto(f, run.mu, usual_tol(f), Budget(MAX_ITER, deadline, budget.report))
 
     converged = run.error <= tol and clusters.converged
     error = float(np.clip(run.error, 0, 1)) if f.convex else run.error

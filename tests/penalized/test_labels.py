@@ -14,13 +14,13 @@ IRIS = load_iris().data
 MOONS = make_moons(150, noise=0.08, random_state=0)[0]
 
 
-def minimizer(X, lam, W):
-    """The l2 model's centroids, by an interior-point solver."""
+def minimizer(X, lam, W, q=2):
+    """The l_q model's centroids, by an interior-point solver."""
     import cvxpy as cp
 
     i, j = np.triu(W, 1).nonzero()
     mu = cp.Variable(X.shape)
-    cost = cp.sum_squares(mu - X) / 2 + lam * W[i, j] @ cp.norm(mu[i] - mu[j], axis=1)
+    cost = cp.sum_squares(mu - X) / 2 + lam * W[i, j] @ cp.norm(mu[i] - mu[j], q, axis=1)
     cp.Problem(cp.Minimize(cost)).solve(cp.CLARABEL, tol_gap_abs=1e-9, tol_gap_rel=1e-9)
     return mu.value
 
@@ -123,11 +123,19 @@ def test_pairs_out_of_reach_stay_apart_at_any_lambda():
     assert penalized_path(X[::2], rough=True, **options).n_clusters.tolist() == [2]
 
 
+@pytest.mark.parametrize(("penalty", "q"), [("l2", 2), ("l1", 1), ("linf", "inf")])
+def test_a_default_path_has_the_clusters_of_an_interior_point_method(penalty, q):
+    X = make_moons(400, noise=0.08, random_state=0)[0]
+    W = knn_weights(X).toarray()
+    for level in penalized_path(X, weights=W, penalty=penalty)[20::3]:
+        assert_right_but_for_close_calls(X, level.labels, minimizer(X, level.lam, W, q), W)
+
+
 def test_a_large_cluster_that_tears_is_split():
     X = make_moons(10_000, noise=0.1, random_state=3)[0]
     W, lams = knn_weights(X), np.geomspace(0.01, 10, 31)
     best = solve_penalized(X, 10, weights=W, tol=1e-4).objective
-    assert penalized_path(X, lams, weights=W).objectives[-1] < 1.001 * best
+    assert penalized_path(X, lams, weights=W).objectives[-1] < (1 + 2e-6) * best
 
 
 def test_a_path_that_was_mended_is_still_proved_in_few_steps():
@@ -137,11 +145,11 @@ def test_a_path_that_was_mended_is_still_proved_in_few_steps():
 
 
 @pytest.mark.parametrize("p", [2, 3])
-def test_a_default_path_joins_few_neighbours_that_the_minimizer_parts(p):
+def test_a_nested_path_joins_few_neighbours_that_the_minimizer_parts(p):
     X = np.random.default_rng(p).normal(size=(1000, p))
     W = knn_weights(X)
     i, j = W.nonzero()
-    for level in penalized_path(X, weights=W)[16:33:8]:
+    for level in penalized_path(X, weights=W, nested=True)[16:33:8]:
         best = solve_penalized(X, level.lam, weights=W, tol=1e-7)
         shrunk = np.linalg.norm(best.centroids[i] - best.centroids[j], axis=1)
         shrunk /= np.linalg.norm(X[i] - X[j], axis=1)

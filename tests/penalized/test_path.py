@@ -30,7 +30,7 @@ def test_levels_are_near_the_certified_minima(path):
             PenalizedObjective(X, level.lam, weights=W).value(level.centroids)
         )
         best = solve_penalized(X, level.lam, weights=W, init=level.centroids)
-        assert level.objective == pytest.approx(best.objective, rel=2e-4)
+        assert level.objective == pytest.approx(best.objective, rel=2e-6)
 
 
 def test_the_grid_runs_from_points_to_one_cluster(path):
@@ -64,7 +64,7 @@ def test_other_convex_paths_match_cvxpy(penalty, loss):
     options = {"penalty": penalty, "loss": loss, "weights": knn_weights(X[:40], 5)}
     for level in penalized_path(X[:40], np.geomspace(0.03, 3, 11), **options)[::5]:
         best = solve_penalized(X[:40], level.lam, solver="cvxpy", **options)
-        assert level.objective == pytest.approx(best.objective, rel=3e-4)
+        assert level.objective == pytest.approx(best.objective, rel=2e-5)
 
 
 @pytest.mark.parametrize("penalty", ["tlp", "mcp", "scad", "lp"])
@@ -95,6 +95,16 @@ def test_the_default_path_notices_a_split(copies, penalty):
     options = {"weights": weights, "penalty": penalty}
     assert penalized_path(points, lams, **options).n_clusters.tolist() == [4, 3, 4]
     assert penalized_path(points, lams, rough=True, **options).n_clusters[-1] == 3
+    assert penalized_path(points, lams, nested=True, **options).n_clusters.tolist() == [4, 3, 3]
+
+
+@pytest.mark.parametrize("penalty", ["l2", "l1", "linf", "mcp"])
+def test_a_nested_path_keeps_its_fusions_and_is_near_the_proved_one(penalty):
+    nested = penalized_path(X, penalty=penalty, nested=True)
+    for finer, coarser in pairwise(nested):
+        assert len({*zip(finer.labels, coarser.labels)}) == finer.n_clusters
+    proved = penalized_path(X, nested.lams, penalty=penalty)
+    assert nested.objectives == pytest.approx(proved.objectives, rel=1e-2)
 
 
 def test_a_rough_path_is_near_the_usual_one(path):
@@ -131,7 +141,7 @@ def test_outliers_that_arrive_do_not_join_up_the_points_round_them(loss, lam):
 
 def test_single_precision_and_one_long_stride_keep_the_accuracy():
     points = np.column_stack([X, np.random.default_rng(0).normal(0, 0.1, (len(X), 18))])
-    level = penalized_path(points, [0.6])[0]
+    level = penalized_path(points, [0.6], nested=True)[0]
     best = solve_penalized(points, 0.6, weights="knn")
     assert 1 < level.n_clusters < 100 and level.objective == pytest.approx(best.objective, rel=1e-4)
 

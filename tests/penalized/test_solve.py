@@ -72,7 +72,7 @@ def test_a_wrong_fusion_is_undone():
     f = PenalizedObjective(X, 0.4)
     start = Solution.at_rest(f, X)
     one = start.contracted(*start.graph.contract(np.arange(len(f.weights))))
-    solution, gap = prove(f, one, 1e-6, Budget(5000))
+    solution, gap, _ = prove(f, one, np.zeros(start.flows.shape), 1e-6, Budget(5000))
     expected = solve_penalized(X, 0.4, solver="cvxpy")
     assert len(one.mu) == 1 and gap.error <= 1e-6
     assert same_partition(f.labels(solution.centroids, 0), expected.labels)

@@ -7,9 +7,10 @@ import numpy as np
 
 from kmrelax_lite._checks import Array
 from kmrelax_lite.penalized.budget import Budget
+from kmrelax_lite.penalized.norms import dual_norms, scale_rows
 from kmrelax_lite.penalized.objective import PenalizedObjective
 from kmrelax_lite.penalized.paths.contraction import Solution
-from kmrelax_lite.penalized.paths.flows import Network, tangent
+from kmrelax_lite.penalized.paths.flows import TAUT, Network, tangent
 from kmrelax_lite.penalized.paths.robust import Ropes
 
 # Short strides are cheaper than a long one, because the graph shrinks on the way.
@@ -76,7 +77,7 @@ class Ascent:
 
     def _loosen(self) -> None:
         """Take the tangent as if the points had yielded a little, so that no kink traps them."""
-        force = Ropes(self.f, self.solution, self.network.mass).force()
+        force = Ropes(self.f, self.solution, self.network.mass).force
         self.slopes = tangent(self.f, replace(self.solution, mu=self.solution.mu - YIELD * force))
         self.network = Network(self.f, self.solution, self.slopes)
 
@@ -115,7 +116,12 @@ class Ascent:
 
     def _renew_tangent(self) -> float:
         """Take the tangent at mu. Returns the mean squared relative change in the nodes' speeds."""
-        before, self.slopes = self.network.degrees, tangent(self.f, self.solution)
+        at, before, slopes = self.solution, self.network.degrees, tangent(self.f, self.solution)
+        # A slack edge keeps its force. With its share kept, steep slopes could swing it for ever.
+        shares = dual_norms(at.flows, at.q)
+        factors = self.slopes / np.maximum(slopes, shares * self.slopes)
+        flows = scale_rows(at.flows.copy(), np.where(shares < TAUT, factors, 1))
+        self.solution, self.slopes = replace(at, flows=flows), slopes
         self.network = Network(self.f, self.solution, self.slopes)
         after = self.network.degrees
         return float(np.mean(((after - before) / np.where(after > 0, after + before, 1)) ** 2))

@@ -9,11 +9,13 @@ from scipy import sparse
 
 from kmrelax_lite._checks import Array
 from kmrelax_lite._labels import components
-from kmrelax_lite.penalized.norms import BLOCK, dots, norms, packed, scale_rows
+from kmrelax_lite.penalized.norms import BLOCK, dots, norms, packed
 from kmrelax_lite.penalized.objective import PenalizedObjective
 
 # A matrix of up to so many entries is quicker to build and apply if it is dense.
 DENSE = 8000
+# Each stage of a contraction has at least this many times fewer edges than the one before.
+THINNING = 4
 
 
 def summing_matrix(groups: Array, k: int, weights: Array) -> Any:
@@ -40,13 +42,32 @@ class Merge(NamedTuple):
     edges: Any
 
 
+class Descent(NamedTuple):
+    """What became of the nodes and edges of a graph's last stage.
+
+    Each node has one of the `parents` and each edge one of the `heirs`, with `signs` and `averages`
+    as in a :class:`Merge`. The edges that vanished are those `inside` a node.
+    """
+
+    parents: Array
+    heirs: Array
+    signs: Array
+    averages: Any
+    inside: Array
+
+
+def averaged(edges: Any, flows: Array) -> Array:
+    """The flows on the edges that remain after a merge, given its matrix for the `edges`."""
+    return (edges @ packed(flows))[:-1].view(flows.dtype).reshape(-1, flows.shape[1])
+
+
 @dataclass(frozen=True, eq=False)
 class Graph:
     """Nodes that stand for groups of points, and edges with the total weight between two groups.
 
     Point i belongs to the node ``members[i]``. A node has its points' total `mass`, their `means`,
     and their `scatter`, the sum of squares about the mean. The `pairs` k < l are in ascending
-    order. The `stages` are earlier graphs, from the full one on, each with twice the next's edges.
+    order. The `stages` are earlier graphs, from the full one on.
     """
 
     members: Array
@@ -82,6 +103,12 @@ class Graph:
         n = len(self.mass)
         return np.bincount(self.pairs[0], values, n) + np.bincount(self.pairs[1], values, n)
 
+    @cached_property
+    def incidence(self) -> Any:
+        """The matrix that takes the flows on the edges to each node's outflow."""
+        signs = np.tile([1.0, -1.0], (self.n_edges, 1))
+        return summing_matrix(self.pairs.T.astype(np.int32, order="C"), len(self.mass), signs)
+
     def contract(self, fused: Array) -> tuple["Graph", Merge]:
         """Make one node of each group that these edges link."""
         parent = components(self.pairs[0].take(fused), self.pairs[1].take(fused), len(self.mass))
@@ -107,7 +134,7 @@ class Graph:
         weights, edges = totals[:-1], summing_matrix(heirs, len(totals), shares)
 
         stages = self.stages
-        if not stages or 2 * self.n_edges <= stages[-1].n_edges:
+        if not stages or THINNING * self.n_edges <= stages[-1].n_edges:
             stages = (*stages, self)
         graph = Graph(parent.take(self.members), mass, means, scatter, pairs, weights, stages)
         return graph, Merge(nodes, edges)
@@ -117,11 +144,17 @@ class Graph:
         first, second = parent.take(self.pairs)
         return np.minimum(first, second) * k + np.maximum(first, second), np.sign(second - first)
 
-    def parents_in(self, coarse: "Graph") -> Array:
-        """The node of a coarser graph that holds each node of this one."""
-        parent = np.empty(len(self.mass), dtype=np.intp)
-        parent[self.members] = coarse.members
-        return parent
+    @cached_property
+    def descent(self) -> Descent:
+        fine, k = self.stages[-1], len(self.mass)
+        parents = np.empty(len(fine.mass), dtype=np.intp)
+        parents[fine.members] = self.members
+        keys, signs = fine._edges_between(parents, k)
+        kept, heirs = signs.nonzero()[0], np.full(fine.n_edges, self.n_edges)
+        heirs[kept] = (self.pairs[0] * k + self.pairs[1]).searchsorted(keys.take(kept))
+        shares = signs * fine.weights / np.append(self.weights, 1).take(heirs)
+        averages = summing_matrix(heirs, self.n_edges + 1, shares)
+        return Descent(parents, heirs, signs.astype(float), averages, np.flatnonzero(signs == 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,16 +218,5 @@ class Solution:
 
     def contracted(self, graph: Graph, merge: Merge) -> "Solution":
         """The averages on the graph that `merge` leads to."""
-        flows = (merge.edges @ packed(self.flows))[:-1].view(self.flows.dtype)
-        mu = merge.nodes @ self.mu
-        return replace(self, graph=graph, mu=mu, flows=flows.reshape(-1, mu.shape[1]))
-
-    def lift(self, fine: Graph) -> "Solution":
-        """The same solution on an earlier stage. The edges within a node get no flow."""
-        parent, k = fine.parents_in(self.graph), len(self.mu)
-        keys, signs = fine._edges_between(parent, k)
-        kept = signs.nonzero()[0]
-        heirs = (self.graph.pairs[0] * k + self.graph.pairs[1]).searchsorted(keys[kept])
-        flows = np.zeros((fine.n_edges, self.mu.shape[1]))
-        flows[kept] = scale_rows(self.flows.take(heirs, axis=0), signs[kept])
-        return replace(self, graph=fine, mu=self.mu.take(parent, axis=0), flows=flows)
+        flows = averaged(merge.edges, self.flows)
+        return replace(self, graph=graph, mu=merge.nodes @ self.mu, flows=flows)

@@ -14,14 +14,7 @@ from kmrelax_lite.penalized.budget import Budget
 from kmrelax_lite.penalized.norms import dots, dual_norms, lengths, packed, project, scale_rows
 from kmrelax_lite.penalized.objective import PenalizedObjective
 from kmrelax_lite.penalized.paths.contraction import Solution, summing_matrix
-from kmrelax_lite.penalized.paths.robust import (
-    FAR,
-    LEAST_ALPHA,
-    ROPES_SHARE,
-    Ropes,
-    extents,
-    loss_gaps,
-)
+from kmrelax_lite.penalized.paths.robust import FAR, Ropes, extents, loss_gaps
 
 # The most steps in one climb.
 ROUND = 300
@@ -31,6 +24,10 @@ EASING = 4
 THETA = 0.15
 # Up to (4 / alpha - 2) / (1 + 2 THETA) times the lemma's step is then stable. Flows take 90%.
 STEP = 0.9 / (1 + 2 * THETA)
+# Taut ropes give the loss no curvature, so their alpha is fixed. They answer the flows within the
+# same step, which makes the 2 above needless.
+ROPES_ALPHA = 0.6
+ROPES_PACE = (ROPES_ALPHA, STEP * 4 / ROPES_ALPHA, THETA)
 # Rounding moves a centroid by up to this many units in its last place.
 NOISE = 10
 # A flow above this share of its capacity is taut, but for rounding.
@@ -127,10 +124,11 @@ class Network:
 
     def imbalance(self, at: Solution, lam: float) -> Array:
         """The force that the loss and the flows leave on each node, over its mass: a length."""
-        pulled = self._pull_matrix(lam * self.weights) @ at.flows
+        outflow = self.graph.incidence @ scale_rows(at.flows.astype(float), self.weights)
+        pulled = scale_rows(outflow, lam / self.mass)
         if self.f.loss.quadratic:
             return self.graph.means - at.mu - pulled
-        return Ropes(self.f, at, self.mass).force() - pulled
+        return Ropes(self.f, at, self.mass).force - pulled
 
     def climb(
         self, start: Solution, lam: float, enough: float, budget: Budget, steps: int = ROUND
@@ -153,8 +151,7 @@ class Network:
 
         error, ahead = np.inf, mu
         for k in range(min(steps, budget.left)):
-            alpha = max(1 / (1 + k / EASING), LEAST_ALPHA if ropes else 0)
-            length = STEP * (4 / alpha - 2) * (1 - ROPES_SHARE if ropes else 1)
+            alpha, length, lead = ROPES_PACE if ropes else _pace(k)
             stretched = length * ahead
             # 1. Each flow steps along its edge, and returns to its ball.
             for block, flows, limits in blocks:
@@ -165,8 +162,8 @@ class Network:
                 else:
                     flows *= self._spring_share(z / length, limits / length)
             # 2. Each centroid moves the share alpha of the way to where the forces would balance.
-            imbalance = ropes.step(ahead, length) if ropes else means - mu
-            imbalance -= (pull @ packed_y).view(dtype).reshape(mu.shape)
+            pulled = (pull @ packed_y).view(dtype).reshape(mu.shape)
+            imbalance = (ropes.step(mu, pulled, alpha) if ropes else means - mu) - pulled
             move = alpha * imbalance + ropes.tether(mu, k) if ropes else alpha * imbalance
             mu = mu + move
             budget.spend(1)
@@ -174,7 +171,7 @@ class Network:
                 error = _typical(lengths(imbalance) / units)
                 if error <= enough or budget.exhausted:
                     break
-            ahead = mu + THETA * (1 - alpha) * move
+            ahead = mu + lead * move
 
         if dtype == np.float32:  # Only the way from the means is rounded, and not the means.
             mu = graph.means + scale * (mu - means).astype(float)
@@ -241,6 +238,12 @@ class Network:
             z = at.graph.differences(at.mu)
             gaps = np.abs(dots(self._stiffness(z) * z - at.flows, z))
         return float(gaps @ (1 / np.maximum(at.sizes, self._edge_units(lam))) / max(len(gaps), 1))
+
+
+def _pace(k: int) -> tuple[float, float, float]:
+    """In step k: alpha, the length of the flows' step, and how far they look ahead."""
+    alpha = 1 / (1 + k / EASING)
+    return alpha, STEP * (4 / alpha - 2), THETA * (1 - alpha)
 
 
 def _typical(errors: Array) -> float:

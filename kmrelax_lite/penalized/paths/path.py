@@ -3,7 +3,6 @@
 import warnings
 from collections import deque
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -19,7 +18,7 @@ from kmrelax_lite.penalized.budget import Budget
 from kmrelax_lite.penalized.losses import Loss
 from kmrelax_lite.penalized.objective import PenalizedObjective
 from kmrelax_lite.penalized.paths.linkage import path_linkage
-from kmrelax_lite.penalized.paths.route import Clusters, Route
+from kmrelax_lite.penalized.paths.route import Clusters, Route, usual_tol
 from kmrelax_lite.penalized.penalties import Penalty
 from kmrelax_lite.penalized.problem import Frame, Problem, pose
 
@@ -34,15 +33,15 @@ ROUGH_START = 0.9
 # The grid has so many levels a decade, and at most so many in all.
 LEVELS_A_DECADE = 10
 MAX_LEVELS = 400
-# The tolerance of a level on the contracted graph, and that of a rough one.
+# The default tolerance of a nested level, and that of a rough one.
 FINE = 1e-5
 ROUGH = 3e-2
+# The default gap under a robust loss, where an unbalanced force counts in full and not squared.
+ROBUST = 1e-5
 # A nonconvex path jumps. A stride that leaves this many times fewer clusters is halved,
 JUMP = 4
 # until lambda grows by less than this factor.
 LEAST_STRIDE = 1.03
-# A path is inspected whenever lambda has grown by this factor.
-INSPECTION_STRIDE = 2.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,11 +93,9 @@ class PenalizedPath(Sequence[PathLevel]):
     lams, n_clusters, objectives : ndarray
         One entry for each level.
     converged : bool
-        Whether every level was finished within `max_iter` iterations, and all within `max_time`.
-        If the path was given a `tol`, that means what it does for :func:`solve_penalized`.
-        Otherwise it means that each level minimizes the objective, to about 1e-5, among centroids
-        that keep the fusions so far. Those fusions are not proved: a few clusters may be one that
-        the minimizer keeps apart, under l1 and linf by as much as several edges' lengths.
+        Whether every level met `tol` within `max_iter` iterations, and all within `max_time`. As
+        for :func:`solve_penalized`, each level's labels are then the minimizer's, but for fusions
+        too close to call. A `nested` path minimizes only among centroids that keep its fusions.
     """
 
     levels: tuple[PathLevel, ...]
@@ -144,6 +141,7 @@ def penalized_path(
     loss: str | Loss = "squared",
     weights: Any = "knn",
     tol: float | None = None,
+    nested: bool = False,
     rough: bool = False,
     max_iter: int = 20_000,
     progress: bool = False,
@@ -152,10 +150,8 @@ def penalized_path(
 ) -> PenalizedPath:
     """Solve penalized clustering for growing lambda, each time from the last solution (chapter 12).
 
-    Points that have fused stay fused, so the work shrinks with the number of clusters. But the true
-    path can tear a cluster apart. So a convex path is inspected as it goes, and where that finds
-    about 1e-3 of the objective to gain, it splits clusters too. Otherwise the partitions are
-    nested. Give `tol` to have every level proved.
+    Each level is proved, like a result of :func:`solve_penalized`. The true path can tear a cluster
+    apart, above all under l1 and linf, so a level's partition need not refine the next one's.
 
     Parameters
     ----------
@@ -167,12 +163,15 @@ def penalized_path(
     penalty, loss, weights, sample_weight
         As in :func:`solve_penalized`, but the default weights are those of :func:`knn_weights`.
     tol : float, optional
-        If given, each level is solved to this tolerance as by :func:`solve_penalized`, which is
-        slower and lets clusters split.
+        Each level's duality gap or stationarity, with the defaults of :func:`solve_penalized`, but
+        1e-5 for the gap under a robust loss, and for a nested path on its contracted graph.
+    nested : bool
+        Whether to keep every fusion and prove none, which is many times as fast. Clusters that
+        the minimizer keeps apart may then be one, under l1 and linf even if they are far apart.
     rough : bool
         Whether to save time when only the larger clusters matter. The path's own grid starts where
-        fusion is under way and has five values a decade, the objective is within about 1e-2, and
-        nothing is inspected, so the partitions are always nested.
+        fusion is under way and has five values a decade. Unless `tol` is given, the path is nested,
+        and its objective is within about 1e-2.
     max_iter : int
         The most iterations for each lambda.
     progress : bool
@@ -205,9 +204,12 @@ def penalized_path(
         if lams.ndim != 1 or lams[0] < 0 or (np.diff(lams) <= 0).any():
             raise ValueError("lams must be a list of increasing numbers, none of them negative.")
     problem = pose(X, 0, penalty=penalty, loss=loss, weights=weights, sample_weight=sample_weight)
+    nested = nested or (rough and tol is None)
+    if tol is None:
+        tol = _default_tol(problem.f, nested, rough)
 
     with tqdm(total=None if lams is None else len(lams), disable=not progress) as bar:
-        path = _walk(problem, lams, tol, rough, Budget(max_iter, deadline), bar)
+        path = _walk(problem, lams, tol, nested, rough, Budget(max_iter, deadline), bar)
     if not path.converged:
         limit = f"max_time={max_time} seconds" if deadline.passed else f"max_iter={max_iter} steps"
         message = f"Some levels were cut short after {limit}; raise it."
@@ -215,44 +217,43 @@ def penalized_path(
     return path
 
 
+def _default_tol(f: PenalizedObjective, nested: bool, rough: bool) -> float:
+    if nested:
+        return ROUGH if rough else FINE
+    return ROBUST if f.convex and not f.loss.quadratic else usual_tol(f)
+
+
 def _walk(
-    problem: Problem, lams: Array | None, tol: float | None, rough: bool, limits: Budget, bar: tqdm
+    problem: Problem,
+    lams: Array | None,
+    tol: float,
+    nested: bool,
+    rough: bool,
+    limits: Budget,
+    bar: tqdm,
 ) -> PenalizedPath:
     """Solve for each lambda in turn, within the same `limits` for each."""
     f = problem.f
-    # One coordinate of a norm often fuses only in passing, which only a proof would undo.
-    route = Route(f, f.X, stacked=f.penalty.separable and (tol is not None or not f.convex))
+    # One coordinate of a norm often fuses only in passing, which a nested path could not undo.
+    route = Route(f, f.X, stacked=f.penalty.separable and not (nested and f.convex))
     own_grid = lams is None
     grid = _grid(f, route.ascent.first_fusions, rough) if lams is None else lams
     pending = deque(map(float, grid))
     refining = own_grid and not rough and not f.convex
-    levels: dict[float, PathLevel] = {}
-    uninspected: dict[float, Clusters] = {}
+    levels: list[PathLevel] = []
     converged = True
-    inspected = last_lam = last_count = 0.0
     while pending:
-        lam, before = pending.popleft(), copy(route.ascent) if refining else route.ascent
-        if tol is None:
-            clusters = route.follow(lam, ROUGH if rough else FINE, limits.afresh())
-        else:
-            clusters = route.solve(lam, tol, limits.afresh())
-        count = len(clusters.centers)
-        if refining and last_count > JUMP * count and lam > LEAST_STRIDE * last_lam:
-            route.ascent = before
-            pending.extendleft([lam, (last_lam / lam) ** 0.5 * lam])
+        lam, before = pending.popleft(), route.copy() if refining else route
+        clusters = (route.follow if nested else route.solve)(lam, tol, limits.afresh())
+        level = _level(problem, lam, clusters)
+        if refining and levels and _jumped(levels[-1], level):
+            route = before
+            pending.extendleft([lam, (levels[-1].lam / lam) ** 0.5 * lam])
             continue
-        found, last_lam, last_count = {lam: clusters}, lam, count
-        bar.set_postfix_str(f"{count} clusters", refresh=False)
+        levels.append(level)
+        converged = converged and clusters.converged
+        bar.set_postfix_str(f"{level.n_clusters} clusters", refresh=False)
         bar.update()
-
-        if tol is None and not rough and f.convex:
-            uninspected |= found
-            if lam > INSPECTION_STRIDE * inspected or not pending or (own_grid and route.finished):
-                found |= route.mend(uninspected, limits)
-                uninspected, inspected = {}, lam
-        for lam, clusters in found.items():
-            levels[lam] = _level(problem, lam, clusters)
-            converged = converged and clusters.converged
         if own_grid and route.finished:
             break
         if pending and limits.deadline.passed:
@@ -260,12 +261,17 @@ def _walk(
             break
 
     return PenalizedPath(
-        levels=tuple(levels.values()),
-        lams=np.array(list(levels)),
-        n_clusters=np.array([level.n_clusters for level in levels.values()]),
-        objectives=np.array([level.objective for level in levels.values()]),
+        levels=tuple(levels),
+        lams=np.array([level.lam for level in levels]),
+        n_clusters=np.array([level.n_clusters for level in levels]),
+        objectives=np.array([level.objective for level in levels]),
         converged=converged,
     )
+
+
+def _jumped(last: PathLevel, level: PathLevel) -> bool:
+    """Whether a stride fused so much that it should be halved, and is long enough for that."""
+    return last.n_clusters > JUMP * level.n_clusters and level.lam > LEAST_STRIDE * last.lam
 
 
 def _level(problem: Problem, lam: float, clusters: Clusters) -> PathLevel:

@@ -3,33 +3,29 @@
 For a concave penalty they test the convex model that is tangent at the solution.
 """
 
-from copy import copy
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from kmrelax_lite._checks import Array
-from kmrelax_lite._labels import components, first_members
 from kmrelax_lite._run import relative_gap
 from kmrelax_lite.penalized.budget import Budget
-from kmrelax_lite.penalized.losses import Squared
 from kmrelax_lite.penalized.norms import dots, lengths, project
 from kmrelax_lite.penalized.objective import PenalizedObjective
 from kmrelax_lite.penalized.paths.ascent import Ascent
-from kmrelax_lite.penalized.paths.contraction import Graph, Solution
+from kmrelax_lite.penalized.paths.contraction import Solution
 from kmrelax_lite.penalized.paths.flows import COPIES, Network, tangent
 from kmrelax_lite.penalized.paths.robust import loss_gaps
+from kmrelax_lite.penalized.paths.stages import recontract, uncontract
 
 # The steps of the first round, and the factor by which each round is longer than the last.
-FIRST_STEPS = 30
-LONGER = 1.25
+FIRST_STEPS = 16
+LONGER = 1.5
 # A round that leaves more than this share of the gap casts suspicion on the centroids.
 STALLED = 0.5
 # Centroids are sought this much more exactly than the gap that they are to meet.
 MARGIN = 10
-# Within a node, flows count as balanced once the error is this share of the tolerance.
-BALANCED = 1e-2
 # The clusters' mean error may be this many times the tolerance of the whole gap.
 LENIENCE = 4
 # No error is judged against less than this share of a centroid's size.
@@ -44,26 +40,21 @@ class Gap(NamedTuple):
 
 
 def prove(
-    f: PenalizedObjective,
-    solution: Solution,
-    tol: float,
-    budget: Budget,
-    stage: Graph | None = None,
-    patience: float = np.inf,
-) -> tuple[Solution, Gap]:
+    f: PenalizedObjective, solution: Solution, guess: Array, tol: float, budget: Budget
+) -> tuple[Solution, Gap, Array]:
     """Raise the lower bound and mend the solution, until their gap is within `tol`.
 
-    It works on the full graph, or on a later `stage`. It gives up if the objective is no lower
-    after `patience` rounds.
+    The flows on the full graph start from a `guess`, and are returned last.
     """
-    free = _uncontract(f, solution, stage, tol, budget)  # its centroids are free to come apart
-    first_value = value = solution.value(f)
+    # The centroids of this solution are free to come apart.
+    free = uncontract(f, solution, guess, exactness(f, tol), budget)
+    value = solution.value(f)
     steps, accuracy, last_error = FIRST_STEPS, tol / MARGIN, np.inf
     while True:
         network, gap = _audit(f, solution, free)
         if gap.error > max(tol, STALLED * last_error) and not budget.exhausted:
             fused = network.fused(free, f.lam, accuracy)
-            ascent = Ascent(f, _recontract(free, fused, solution.graph.stages))
+            ascent = Ascent(f, recontract(free, fused, solution.graph.stages))
             ascent.solve(f.lam, accuracy, budget.part(steps))
             rival = ascent.solution
             its_network, its_gap = _audit(f, rival, free)
@@ -72,10 +63,10 @@ def prove(
                 solution, network, gap, value = rival, its_network, its_gap, rival.value(f)
             accuracy /= 2
         budget.note(value)
-        if gap.error <= tol or budget.exhausted or (patience <= 0 and value >= first_value):
-            return solution, gap
+        if gap.error <= tol or budget.exhausted:
+            return solution, gap, free.flows
         free = network.climb(free, f.lam, 0.0, budget, steps)[0]
-        steps, last_error, patience = int(LONGER * steps), gap.error, patience - 1
+        steps, last_error = int(LONGER * steps), gap.error
 
 
 def exactness(f: PenalizedObjective, tol: float) -> float:
@@ -86,8 +77,8 @@ def exactness(f: PenalizedObjective, tol: float) -> float:
     return tol if f.loss.quadratic or not f.convex else tol**1.5
 
 
-def shares(f: PenalizedObjective, solution: Solution, fine: Graph, amounts: Array) -> Array:
-    """Amounts of the objective at finer nodes, as shares of their clusters' own sizes.
+def _shares(f: PenalizedObjective, solution: Solution, amounts: Array) -> Array:
+    """Amounts of the objective at the points, as shares of their clusters' own sizes.
 
     That size is its scatter, which fusion erased, or else how far its edges can move it. So no
     outlier or wider group hides another cluster's error.
@@ -96,68 +87,25 @@ def shares(f: PenalizedObjective, solution: Solution, fine: Graph, amounts: Arra
     reach = f.lam * network.speeds * np.where(np.bincount(graph.members) > 1, COPIES, 1)
     least = reach + network.extents + ROUNDING * lengths(solution.mu)
     sizes = network.mass * (graph.scatter / graph.mass + least**2) / 2 + np.finfo(float).tiny
-    return np.bincount(fine.parents_in(graph), amounts) / sizes
+    return np.bincount(graph.members, amounts) / sizes
 
 
 def _audit(f: PenalizedObjective, solution: Solution, free: Solution) -> tuple[Network, Gap]:
-    """The network on the graph of `free`, and the gap between its flows and the solution."""
-    held = replace(free, mu=solution.mu.take(free.graph.parents_in(solution.graph), axis=0))
+    """The network on the full graph, and the gap between the flows of `free` and the solution."""
+    held = replace(free, mu=solution.centroids)
     network = Network(f, free, tangent(f, held))
     imbalance = network.imbalance(held, f.lam)
     errors = network.mass * dots(imbalance, imbalance) / 2
     if not f.loss.quadratic:
         errors += loss_gaps(f, held)
     relative = 0.0
-    if f.convex and not free.graph.stages:
+    if f.convex:
         flows = project(f.lam * f.weights[:, None] * free.flows, f.lam * f.weights, free.q)
         relative = max(relative_gap(solution.value(f), f.lower_bound(flows)), 0.0)
-    local, fused = shares(f, solution, free.graph, errors), np.bincount(solution.graph.members) > 1
+    local, fused = _shares(f, solution, errors), np.bincount(solution.graph.members) > 1
     # Single points are many, and would dilute the error of a wrong fusion.
     error = max(local.mean(), local @ fused / max(fused.sum(), 1)) / LENIENCE
     return network, Gap(relative, float(max(relative, error)))
-
-
-def _uncontract(
-    f: PenalizedObjective, solution: Solution, stage: Graph | None, tol: float, budget: Budget
-) -> Solution:
-    """First flows for an earlier graph, by undoing the contractions one stage at a time.
-
-    At each stage the edges that reappear balance the forces within their node, while all other
-    flows stay. So no force has to cross more than a few edges.
-    """
-    squared = copy(f)
-    squared.loss = Squared()
-    stages = solution.graph.stages
-    for fine in reversed(stages[stages.index(stage) :] if stage else stages):
-        inside = np.equal(*fine.parents_in(solution.graph).take(fine.pairs))
-        solution = solution.lift(fine)
-        network = Network(f, solution, tangent(f, solution))
-        inner = replace(fine, pairs=fine.pairs[:, inside], weights=network.weights[inside])
-        # Any masses give a balance, and these give every node the same speed.
-        mass = inner.totals(inner.weights).astype(float)
-        ratios = np.divide(network.mass, mass, np.zeros_like(mass), where=mass > 0)
-        means = ratios[:, None] * network.imbalance(solution, f.lam)
-        inner = replace(inner, mass=np.where(mass > 0, mass, 1), means=means)
-        start = replace(solution, graph=inner, mu=means, flows=solution.flows[inside])
-        balance = Network(squared, start, np.ones(inner.n_edges))
-        balanced = balance.climb(start, f.lam, BALANCED * exactness(f, tol), budget)[0]
-        solution.flows[inside] = balanced.flows
-    return solution
-
-
-def _recontract(free: Solution, fused: Array, stages: tuple[Graph, ...]) -> Solution:
-    """Contract these edges of the fine graph, by way of the old stages, so as to keep them.
-
-    Without stages, the next proof would have to pass its forces across whole clusters.
-    """
-    fine = free.graph
-    i, j = fine.pairs[:, fused]
-    clusters = components(i, j, len(fine.mass)).take(fine.members)
-    for parts in [*(stage.members for stage in stages if stage.n_edges < fine.n_edges), clusters]:
-        ends = first_members(free.graph.members).take(free.graph.pairs)
-        inside = np.equal(*clusters.take(ends)) & np.equal(*parts.take(ends))
-        free = free.contracted(*free.graph.contract(np.flatnonzero(inside)))
-    return free
 
 
 def close_calls(f: PenalizedObjective, labels: Array, centers: Array, gap: float) -> Array:

@@ -1,6 +1,6 @@
 """A robust loss in the climb: each point is tied to its centroid by a rope (chapter 12).
 
-The rope's force, the slope of the loss, is a dual variable that steps as a flow does.
+The rope's force, the slope of the loss, is a dual variable that steps after the flows.
 """
 
 import numpy as np
@@ -16,10 +16,6 @@ FAR = 10
 FIRST_TETHER = 16
 # In step k the tether takes them this over k of the way back, as in Halpern's iteration.
 TETHER = 2
-# Taut ropes give the loss no curvature, so the centroids' share of a step stays above this.
-LEAST_ALPHA = 0.3
-# The ropes' share of the stable step. The flows take the rest.
-ROPES_SHARE = 0.4
 
 
 def extents(f: PenalizedObjective, at: Solution) -> Array:
@@ -48,20 +44,21 @@ class Ropes:
     def __init__(self, f: PenalizedObjective, start: Solution, mass: Array) -> None:
         self.f, self.members, self.slopes = f, start.graph.members, start.slopes
         self.anchor = start.mu
-        give = (1 / ROPES_SHARE - 1) * start.graph.mass / mass
-        self._give = across(give.take(self.members), f.X.shape[1])
-        self._by_node = summing_matrix(self.members, len(mass), f.mass / mass.take(self.members))
+        self._give = across((start.graph.mass / mass).take(self.members), f.X.shape[1])
+        self._by_node = summing_matrix(self.members, len(mass), -f.mass / mass.take(self.members))
+        #: The loss's force on each node, over its mass.
+        self.force = self._by_node @ self.slopes
 
-    def force(self) -> Array:
-        """The loss's force on each node, over its mass."""
-        return -(self._by_node @ self.slopes)
+    def step(self, mu: Array, pulled: Array, alpha: float) -> Array:
+        """Suit the slopes to where the share alpha of a move would lead, and return their force.
 
-    def step(self, ahead: Array, length: float) -> Array:
-        """Raise the slopes, while the flows take a step of this length, and return their force."""
-        give = self._give / length
-        r = ahead.take(self.members, axis=0) - self.f.X
+        For a node of one point, the move is then exactly the proximal step of its loss.
+        """
+        give = alpha * self._give
+        r = (mu + alpha * (self.force - pulled)).take(self.members, axis=0) - self.f.X
         self.slopes = self.f.loss.envelope_slope(r + give * self.slopes, give)
-        return self.force()
+        self.force = self._by_node @ self.slopes
+        return self.force
 
     def tether(self, mu: Array, k: int) -> Array:
         """The way back to the anchor, at step k."""

@@ -1,5 +1,6 @@
 """The default solver: follow lambda upwards while contracting, and then prove (chapter 12)."""
 
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -8,17 +9,17 @@ from scipy import sparse
 from kmrelax_lite._checks import Array
 from kmrelax_lite._labels import first_members
 from kmrelax_lite.penalized.budget import Budget
-from kmrelax_lite.penalized.norms import dots
+from kmrelax_lite.penalized.norms import dots, project
 from kmrelax_lite.penalized.objective import PenalizedObjective
 from kmrelax_lite.penalized.paths.ascent import Ascent
 from kmrelax_lite.penalized.paths.contraction import Solution
-from kmrelax_lite.penalized.paths.inspection import where_to_look
-from kmrelax_lite.penalized.paths.proof import MARGIN, exactness, prove
+from kmrelax_lite.penalized.paths.proof import MARGIN, Gap, exactness, prove
 
+# The defaults of `tol`, for a convex and for a nonconvex model.
+GAP = 1e-6
+STATIONARITY = 1e-4
 # The tolerance of a guess that is going to be proved, and so mended.
 GUESS = 1e-5
-# An inspection that has found no lower objective in so many rounds of a proof ends there.
-PATIENCE = 3
 # A nonconvex model's clusters are split if its tangent model gains this share by that.
 SPLIT = 1e-5
 # A pair still pulls if lengthening it by this factor would cost more.
@@ -33,7 +34,6 @@ class Clusters(NamedTuple):
     objective: float
     converged: bool
     error: float = np.nan
-    solution: Solution | None = None
 
 
 class Route:
@@ -49,6 +49,14 @@ class Route:
         self._solved = _stack(f) if self.stacked else f.at(0)
         mu = start.T.reshape(-1, 1) if self.stacked else start
         self.ascent = Ascent(self._solved, Solution.at_rest(self._solved, mu))
+        # The last two values of lambda that were proved, each with its flows on the full graph.
+        self._proofs: tuple[tuple[float, Array], ...] = ()
+
+    def copy(self) -> "Route":
+        """A route that stays where this one is now."""
+        twin = copy(self)
+        twin.ascent = copy(self.ascent)
+        return twin
 
     def follow(self, lam: float, tol: float, budget: Budget) -> Clusters:
         """Move on to a larger lambda, keeping every fusion so far."""
@@ -62,36 +70,15 @@ class Route:
         if not lam:
             return at_the_points(self.f)
         f = self._solved.at(lam)
-        self.ascent.solve(lam, min(GUESS, exactness(f, tol)), budget)
+        self.ascent.solve(lam, min(GUESS, exactness(f, tol)), budget.part(budget.left // 2))
         if f.convex:
-            solution, gap = prove(f, self.ascent.solution, tol, budget)
+            solution, gap = self._prove(f, self.ascent.solution, tol, budget)
             converged, error = gap.error <= tol, gap.relative
         else:
-            solution, error = _local_minimum(f, self.ascent.solution, tol, budget)
+            solution, error = self._local_minimum(f, self.ascent.solution, tol, budget)
             converged = error <= tol and not budget.exhausted
         self.ascent = Ascent(f, solution)
         return self._clusters(f, solution, converged)._replace(error=error)
-
-    def mend(self, recent: dict[float, Clusters], limits: Budget) -> dict[float, Clusters]:
-        """Split what is strained in results of `follow`, going back until one shows nothing.
-
-        The route goes on from the last of them.
-        """
-        mended = {}
-        for lam, nested in reversed(recent.items()):
-            f = self._solved.at(lam)
-            if not (nested.solution and nested.solution.graph.stages):
-                break
-            stage, tol = where_to_look(f, nested.solution)
-            if stage is None:
-                break
-            solution, gap = prove(f, nested.solution, tol, limits.afresh(), stage, PATIENCE)
-            if solution.value(f) >= nested.objective:
-                break
-            mended[lam] = self._clusters(f, solution, gap.error <= tol)
-            if lam == self.ascent.lam:
-                self.ascent = Ascent(f, solution)
-        return mended
 
     @property
     def finished(self) -> bool:
@@ -101,12 +88,60 @@ class Route:
             return not len(z)
         return bool((penalty.value(STRETCH * z) <= penalty.value(z)).all())
 
+    def _prove(
+        self, f: PenalizedObjective, solution: Solution, tol: float, budget: Budget
+    ) -> tuple[Solution, Gap]:
+        solution, gap, flows = prove(f, solution, self._expected_flows(f.lam), tol, budget)
+        earlier = [proof for proof in self._proofs if proof[0] < f.lam]
+        self._proofs = (*earlier[-1:], (f.lam, flows.astype(float, copy=False)))
+        return solution, gap
+
+    def _expected_flows(self, lam: float) -> Array:
+        """Continue the last two proofs' flows, as shares of capacity, linearly in 1 / lam."""
+        if not self._proofs:
+            return np.zeros((len(self._solved.weights), self._solved.X.shape[1]))
+        (first, before), (last, now) = self._proofs[0], self._proofs[-1]
+        ahead = (1 - last / lam) * first / (last - first) if first < last else 0
+        flows = now + min(ahead, 1) * (now - before)
+        return project(flows, np.ones(len(flows)), self.ascent.solution.q)
+
+    def _local_minimum(
+        self, f: PenalizedObjective, solution: Solution, tol: float, budget: Budget
+    ) -> tuple[Solution, float]:
+        """Polish and split by turns, until that leaves as many nodes as before.
+
+        The tangent model lies above f but for a constant, so whatever a split gains there, f gains
+        too. Returns the stationarity too.
+        """
+        n_nodes, accuracy = 0, min(tol**2, GUESS)
+        while True:
+            ascent = Ascent(f, solution)
+            ascent.solve(f.lam, accuracy, budget)
+            polished = solution = ascent.solution
+            error = _stationarity(ascent)
+            if budget.exhausted:
+                return solution, error
+            if error > tol:
+                accuracy /= MARGIN
+                continue
+            # Flows can test a fusion only under a tangent. Under a power q < 1 it always holds.
+            if f.penalty.radial and f.penalty.tangent_order and len(polished.mu) != n_nodes:
+                solution = self._prove(f, polished, SPLIT, budget)[0]
+            if solution is polished:
+                return solution, error
+            n_nodes = len(polished.mu)
+
     def _clusters(self, f: PenalizedObjective, solution: Solution, converged: bool) -> Clusters:
         labels, centers = solution.graph.members, solution.mu
         if self.stacked:
             centroids = solution.centroids.reshape(-1, len(self.f.X)).T.copy()
             labels, centers = _equal_centroids(self.f, centroids)
-        return Clusters(labels, centers, solution.value(f), converged, solution=solution)
+        return Clusters(labels, centers, solution.value(f), converged)
+
+
+def usual_tol(f: PenalizedObjective) -> float:
+    """The gap, or the stationarity, that a solution is held to by default."""
+    return GAP if f.convex else STATIONARITY
 
 
 def at_the_points(f: PenalizedObjective) -> Clusters:
@@ -133,33 +168,6 @@ def _stack(f: PenalizedObjective) -> PenalizedObjective:
         density=f.density,
         sample_weight=np.tile(f.mass, p),
     )
-
-
-def _local_minimum(
-    f: PenalizedObjective, solution: Solution, tol: float, budget: Budget
-) -> tuple[Solution, float]:
-    """Polish and split by turns, until that leaves as many nodes as before.
-
-    The tangent model lies above f but for a constant, so whatever a split gains there, f gains too.
-    Returns the stationarity too.
-    """
-    n_nodes, accuracy = 0, min(tol**2, GUESS)
-    while True:
-        ascent = Ascent(f, solution)
-        ascent.solve(f.lam, accuracy, budget)
-        polished = solution = ascent.solution
-        error = _stationarity(ascent)
-        if budget.exhausted:
-            return solution, error
-        if error > tol:
-            accuracy /= MARGIN
-            continue
-        # Flows can test a fusion only under a tangent. Under a power q < 1 it always holds.
-        if f.penalty.radial and f.penalty.tangent_order and len(polished.mu) != n_nodes:
-            solution = prove(f, polished, SPLIT, budget)[0]
-        if solution is polished:
-            return solution, error
-        n_nodes = len(polished.mu)
 
 
 def _stationarity(ascent: Ascent) -> float:

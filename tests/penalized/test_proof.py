@@ -1,0 +1,79 @@
+"""The flows that prove a solution: where they start, and the bound that they give."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.datasets import make_moons
+
+from kmrelax_lite import PenalizedObjective, knn_weights, penalized_path, solve_penalized
+from kmrelax_lite.penalized.budget import Budget
+from kmrelax_lite.penalized.norms import dual_norms, project
+from kmrelax_lite.penalized.paths.contraction import Solution
+from kmrelax_lite.penalized.paths.route import Route
+from kmrelax_lite.penalized.paths.stages import uncontract
+
+NORMS = [("l2", 2), ("l1", 1), ("linf", np.inf)]
+
+
+def random_flows(rng, f, q):
+    """Shares of capacity, of which some are taut."""
+    return project(rng.normal(size=(len(f.weights), f.X.shape[1])), np.ones(len(f.weights)), q)
+
+
+@settings(max_examples=25)
+@given(st.integers(0, 10**6), st.sampled_from(NORMS))
+def test_any_guess_is_spread_into_feasible_flows_with_the_same_net_forces(seed, norm):
+    rng, (penalty, q) = np.random.default_rng(seed), norm
+    f = PenalizedObjective(
+        rng.normal(size=(20, 3)), 1, penalty=penalty, weights=np.triu(rng.random((20, 20)), 1)
+    )
+    graph = Solution.at_rest(f, f.X).graph.contract(rng.choice(190, 12))[0]
+    flows = project(rng.normal(size=(graph.n_edges, 3)) / 2, np.ones(graph.n_edges), q)
+    coarse = Solution(graph, graph.means, flows, q, np.zeros_like(f.X))
+
+    fine = uncontract(f, coarse, random_flows(rng, f, q), 1e-6, Budget(0))
+    assert dual_norms(fine.flows, q).max() <= 1 + 1e-6
+    outflow = f.incidence.T @ (f.weights[:, None] * fine.flows)
+    expected = graph.incidence @ (graph.weights[:, None] * flows)
+    assert np.eye(len(expected))[graph.members].T @ outflow == pytest.approx(expected, abs=1e-5)
+
+
+@settings(max_examples=25)
+@given(st.integers(0, 10**6), st.sampled_from(NORMS), st.sampled_from(["absolute", "huber"]))
+def test_flows_that_overload_a_robust_loss_still_give_a_bound(seed, norm, loss):
+    rng, (penalty, q) = np.random.default_rng(seed), norm
+    X, lam = rng.normal(size=(8, 2)), rng.uniform(0.05, 0.5)
+    model = {"penalty": penalty, "loss": loss, "sample_weight": rng.uniform(0.5, 2, 8)}
+    f = PenalizedObjective(X, lam, **model)
+    best = solve_penalized(X, lam, solver="cvxpy", **model)
+    # Flows along the differences give high bounds, and so the sharpest test.
+    along = project(1e3 * (f.incidence @ best.centroids), np.ones(len(f.weights)), q)
+    for shares in (along, random_flows(rng, f, q)):
+        assert f.lower_bound(lam * f.weights[:, None] * shares) <= best.objective * (1 + 1e-9)
+
+
+def test_one_overloaded_pair_does_not_lower_the_bound_on_the_others():
+    X, weights = np.tile([[0.0], [1]], (11, 1)), np.zeros((22, 22))
+    weights[range(0, 22, 2), range(1, 22, 2)] = [0.55] + 10 * [0.4]
+    f = PenalizedObjective(X, 1, loss="absolute", weights=weights)
+    # The minimum is 4.5. Scaling would leave 4.55 / 1.1, but the excess drags just two centroids.
+    assert f.lower_bound(-f.weights[:, None]) == pytest.approx(4.55 - 2 * 0.05)
+
+
+def test_a_level_is_proved_in_fewer_steps_after_the_one_before():
+    X = make_moons(2000, noise=0.1, random_state=0)[0]
+    f = PenalizedObjective(X, 0, weights=knn_weights(X))
+    route, warm, cold = Route(f, X, stacked=False), Budget(), Budget()
+    for lam in np.geomspace(1, 30, 16):
+        forgetful = route.copy()
+        forgetful._proofs = ()
+        assert route.solve(lam, 1e-6, warm).converged
+        assert forgetful.solve(lam, 1e-6, cold).converged
+    assert warm.spent < 0.9 * cold.spent
+
+
+@pytest.mark.parametrize("seed", [3, 6, 11])
+def test_steep_slopes_do_not_swing_a_path_for_ever(seed):
+    X = np.random.default_rng(seed).normal(size=(300, 3))
+    assert penalized_path(X, penalty="lp", max_iter=5000).converged
