@@ -25,6 +25,8 @@ class Loss(ABC):
 
     #: Whether it is the squared loss, for which a group of points acts as its mean.
     quadratic = False
+    #: Whether the slope is at its limit everywhere but at 0.
+    rigid = False
 
     @property
     @abstractmethod
@@ -74,6 +76,7 @@ class Squared(Loss):
 class Absolute(Loss):
     """``L(r) = sum |r_k|``: a cluster's centre is a median."""
 
+    rigid = True
     limit = 0.5
 
     def value(self, r: Array) -> Array:

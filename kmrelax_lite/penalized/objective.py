@@ -120,9 +120,15 @@ class PenalizedObjective:
         return min(self.scale, 2 * self._quantile(0.75))
 
     @cached_property
-    def grain(self) -> float:
-        """The median distance, which ignores an outlier even among a handful of points."""
-        return self._quantile(0.5)
+    def grains(self) -> Array:
+        """The usual length of a pair near each point, whatever outliers and wider groups there are.
+
+        It is the median, over the point's partners, of the median length of their own pairs.
+        """
+        apart = self._distances > 0
+        ends, n, usual = self.pairs.compress(apart, axis=1), len(self.X), self._quantile(0.5)
+        own = _medians(np.tile(self._distances[apart], 2), ends.ravel(), np.full(n, usual))
+        return _medians(own.take(ends[::-1].ravel()), ends.ravel(), own)
 
     @cached_property
     def pull(self) -> float:
@@ -236,3 +242,11 @@ def check_size(f: PenalizedObjective, limit: int, solver: str) -> None:
             f"{solver} is limited to {limit:,} pairs times features, but there are {m:,} "
             f'pairs and {p:,} features. Use fewer features, or fewer pairs (weights="knn").'
         )
+
+
+def _medians(values: Array, groups: Array, defaults: Array) -> Array:
+    """The lower median of the values in each group, or the default if it has none."""
+    counts, medians = np.bincount(groups, minlength=len(defaults)), defaults.copy()
+    middles = (counts.cumsum() - counts // 2 - 1)[counts > 0]
+    medians[counts > 0] = values.take(np.lexsort((values, groups)).take(middles))
+    return medians

@@ -14,7 +14,7 @@ from kmrelax_lite.penalized.budget import Budget
 from kmrelax_lite.penalized.norms import dots, dual_norms, lengths, packed, project, scale_rows
 from kmrelax_lite.penalized.objective import PenalizedObjective
 from kmrelax_lite.penalized.paths.contraction import Solution, summing_matrix
-from kmrelax_lite.penalized.paths.robust import FAR, Ropes, extents, loss_gaps
+from kmrelax_lite.penalized.paths.robust import FAR, Ropes, extents, loss_gaps, ropes_of
 
 # The most steps in one climb.
 ROUND = 300
@@ -138,7 +138,7 @@ class Network:
         Returns the solution, and that error. With a robust loss, it includes the loss's gap.
         """
         f, graph = self.f, self.graph
-        ropes = None if f.loss.quadratic else Ropes(f, start, self.mass)
+        ropes = None if f.loss.quadratic else ropes_of(f, start, self.mass)
         dtype, scale, units = self._precision(start.mu, lam, enough)
         means, mu = (np.asarray(rows / scale, dtype) for rows in (graph.means, start.mu))
 

@@ -3,6 +3,8 @@
 The rope's force, the slope of the loss, is a dual variable that steps after the flows.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 from kmrelax_lite._checks import Array
@@ -10,7 +12,7 @@ from kmrelax_lite.penalized.norms import across, lengths, row_sums
 from kmrelax_lite.penalized.objective import PenalizedObjective
 from kmrelax_lite.penalized.paths.contraction import Solution, summing_matrix
 
-# At rest, a rope counts as at most this many times f.grain long.
+# At rest, a rope counts as at most this many times its point's grain long.
 FAR = 10
 # The first step after which the centroids are tethered. Most climbs end sooner.
 FIRST_TETHER = 16
@@ -23,7 +25,7 @@ def extents(f: PenalizedObjective, at: Solution) -> Array:
 
     A long rope counts in full only while its centroid travels, so that it can arrive precisely.
     """
-    ropes = np.clip(lengths(at.centroids - f.X), f.grain, FAR * f.grain + at.travel)
+    ropes = np.clip(lengths(at.centroids - f.X), f.grains, FAR * f.grains + at.travel)
     return at.graph.mass / np.bincount(at.graph.members, f.mass / ropes)
 
 
@@ -54,14 +56,48 @@ class Ropes:
 
         For a node of one point, the move is then exactly the proximal step of its loss.
         """
-        give = alpha * self._give
-        r = (mu + alpha * (self.force - pulled)).take(self.members, axis=0) - self.f.X
-        self.slopes = self.f.loss.envelope_slope(r + give * self.slopes, give)
+        r = (mu - alpha * pulled).take(self.members, axis=0) - self.f.X
+        others, give = self._company()
+        self.slopes = self.f.loss.envelope_slope(r + alpha * others, alpha * give)
         self.force = self._by_node @ self.slopes
         return self.force
+
+    def _company(self) -> tuple[Array, Array]:
+        """For each rope, the force to expect of the node's others, and how far its own moves it.
+
+        All ropes of a node change at once, so each acts as if the others changed as it does.
+        """
+        return self.force.take(self.members, axis=0) + self._give * self.slopes, self._give
 
     def tether(self, mu: Array, k: int) -> Array:
         """The way back to the anchor, at step k."""
         if k < FIRST_TETHER or k.bit_count() == 1:
             self.anchor = mu
         return TETHER / (k + 1) * (self.anchor - mu)
+
+
+class RigidRopes(Ropes):
+    """Ropes that pull in full however short they are, so that a node rests at a weighted median.
+
+    When the centroid passes a point, the ranks alone say how the node's other ropes pull. That
+    makes the proximal step exact for any node.
+    """
+
+    def _company(self) -> tuple[Array, Array]:
+        return self._ranked
+
+    @cached_property
+    def _ranked(self) -> tuple[Array, Array]:
+        X, mass, members = self.f.X, self.f.mass, self.members
+        order = np.lexsort((X.T, np.broadcast_to(members, X.T.shape))).T
+        places, totals = np.empty(X.shape), np.bincount(members, mass)
+        np.put_along_axis(places, order, mass[order].cumsum(axis=0) - mass[order] / 2, axis=0)
+        middles = (totals.cumsum() - totals / 2).take(members)
+        above_less_below = 2 * (middles[:, None] - places)
+        give = self._give / totals.take(members)[:, None]
+        return give * self.f.loss.limit * above_less_below, give * mass[:, None]
+
+
+def ropes_of(f: PenalizedObjective, start: Solution, mass: Array) -> Ropes:
+    """The ropes that suit the loss."""
+    return (RigidRopes if f.loss.rigid else Ropes)(f, start, mass)
