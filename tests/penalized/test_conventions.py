@@ -97,3 +97,18 @@ def test_a_penalty_of_ones_own_need_not_be_round(loss):
     best = km.solve_penalized(X, 0.1, penalty="l1", solver="cvxpy", **options)
     assert own.converged and own.objective == pytest.approx(best.objective, rel=1e-4)
     assert own.n_clusters == best.n_clusters
+
+
+@pytest.mark.parametrize("seed", [0, 1, 3])
+def test_the_path_of_a_sum_of_norms_settles(seed):
+    class Blend(km.Penalty):
+        def value(self, z):
+            return km.L1().value(z) + km.L2().value(z)
+
+        def smooth(self, z, nu, density):
+            l1, c1 = km.L1().smooth(z, nu, density)
+            l2, c2 = km.L2().smooth(z, nu, density)
+            return l1 + l2, c1 + c2
+
+    points = np.random.default_rng(seed).normal(size=(30, 2)) + np.repeat([[0], [5]], 15, axis=0)
+    assert km.penalized_path(points, penalty=Blend(), max_iter=5000).converged

@@ -4,10 +4,18 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import pdist, squareform
 from sklearn.datasets import load_iris, make_moons
 
-from kmrelax_lite import MCP, PenalizedObjective, knn_weights, penalized_path, solve_penalized
+from kmrelax_lite import (
+    MCP,
+    Huber,
+    PenalizedObjective,
+    knn_weights,
+    penalized_path,
+    solve_penalized,
+)
 from tests.oracles import same_partition
 
 IRIS = load_iris().data
@@ -98,7 +106,10 @@ def test_a_nonconvex_result_is_the_partition_of_its_own_tangent_model(penalty, s
     assert_right_but_for_close_calls(X, result.labels, minimizer(X, 0.08, tangent), W)
 
 
-@pytest.mark.parametrize("model", [{}, {"penalty": "l1"}, {"penalty": MCP(1.0)}])
+@pytest.mark.parametrize(
+    "model",
+    [{}, {"penalty": "l1"}, {"penalty": MCP(1.0)}, {"loss": "absolute"}, {"loss": Huber(0.1)}],
+)
 def test_a_distant_wide_group_changes_nothing(model):
     far = 1e7 + 1e4 * np.random.default_rng(0).normal(size=(450, 2))
     both = np.vstack([MOONS, far])
@@ -129,6 +140,14 @@ def test_a_default_path_has_the_clusters_of_an_interior_point_method(penalty, q)
     W = knn_weights(X).toarray()
     for level in penalized_path(X, weights=W, penalty=penalty)[20::3]:
         assert_right_but_for_close_calls(X, level.labels, minimizer(X, level.lam, W, q), W)
+
+
+def test_edges_that_close_with_a_taut_flow_count_as_fused():
+    X = np.random.default_rng(0).normal(size=(150, 4))
+    W = knn_weights(X).toarray()
+    for level in penalized_path(X, weights=W, penalty="linf")[23:28:2]:
+        apart = squareform(pdist(minimizer(X, level.lam, W, "inf")))
+        assert level.n_clusters == connected_components((apart < 1e-5) & (W > 0))[0]
 
 
 def test_a_large_cluster_that_tears_is_split():

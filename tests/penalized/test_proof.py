@@ -10,6 +10,7 @@ from kmrelax_lite import PenalizedObjective, knn_weights, penalized_path, solve_
 from kmrelax_lite.penalized.budget import Budget
 from kmrelax_lite.penalized.norms import dual_norms, project
 from kmrelax_lite.penalized.paths.contraction import Solution
+from kmrelax_lite.penalized.paths.robust import ropes_of
 from kmrelax_lite.penalized.paths.route import Route
 from kmrelax_lite.penalized.paths.stages import uncontract
 
@@ -59,6 +60,25 @@ def test_one_overloaded_pair_does_not_lower_the_bound_on_the_others():
     f = PenalizedObjective(X, 1, loss="absolute", weights=weights)
     # The minimum is 4.5. Scaling would leave 4.55 / 1.1, but the excess drags just two centroids.
     assert f.lower_bound(-f.weights[:, None]) == pytest.approx(4.55 - 2 * 0.05)
+
+
+@settings(max_examples=25)
+@given(st.integers(0, 10**6))
+def test_one_step_of_rigid_ropes_is_the_proximal_step_of_a_whole_node(seed):
+    rng = np.random.default_rng(seed)
+    X, mass = rng.integers(5, size=(9, 2)).astype(float), rng.uniform(0.2, 3, 9)
+    f = PenalizedObjective(X, 1, loss="absolute", sample_weight=mass)
+    at = Solution.at_rest(f, X)
+    at = at.contracted(*at.graph.contract(rng.choice(36, 6)))
+    inertia, pulled = rng.uniform(0.1, 3, len(at.mu)), rng.normal(size=at.mu.shape)
+    moved = at.mu + 0.6 * (ropes_of(f, at, inertia).step(at.mu, pulled, 0.6) - pulled)
+
+    grid = np.linspace(-5, 9, 14_001)
+    for (k, c), start in np.ndenumerate(at.mu - 0.6 * pulled):
+        own = at.graph.members == k
+        loss = np.abs(grid[:, None] - X[own, c]) @ mass[own] / 2
+        best = grid[np.argmin(0.6 * loss + inertia[k] * (grid - start) ** 2 / 2)]
+        assert moved[k, c] == pytest.approx(best, abs=1e-3)
 
 
 def test_a_level_is_proved_in_fewer_steps_after_the_one_before():

@@ -28,6 +28,8 @@ STEP = 0.9 / (1 + 2 * THETA)
 # same step, which makes the 2 above needless.
 ROPES_ALPHA = 0.6
 ROPES_PACE = (ROPES_ALPHA, STEP * 4 / ROPES_ALPHA, THETA)
+# A spring's stiffness changes with its edge, which can double the effect of a step.
+SPRINGS = 0.5
 # Rounding moves a centroid by up to this many units in its last place.
 NOISE = 10
 # A flow above this share of its capacity is taut, but for rounding.
@@ -152,6 +154,7 @@ class Network:
         error, ahead = np.inf, mu
         for k in range(min(steps, budget.left)):
             alpha, length, lead = ROPES_PACE if ropes else _pace(k)
+            length *= 1 if has_ball else SPRINGS
             stretched = length * ahead
             # 1. Each flow steps along its edge, and returns to its ball.
             for block, flows, limits in blocks:
@@ -226,10 +229,14 @@ class Network:
         if not self.f.loss.quadratic:  # An outlier's flows say nothing until it has come to rest.
             first, second = self.extents.take(at.graph.pairs[:, slack])
             slack = slack[np.maximum(first, second) <= FAR**2 * np.minimum(first, second)]
-        now, at_first = (lengths(at.graph.differences(x, slack)) for x in (at.mu, at.graph.means))
-        units = self._edge_units(lam).take(slack)
+        return self.shrunk(at, lam, slack, close * tol**0.5)
+
+    def shrunk(self, at: Solution, lam: float, edges: Array, share: float) -> Array:
+        """Those of the `edges` that have shrunk to this share of their first length or reach."""
+        now, at_first = (lengths(at.graph.differences(x, edges)) for x in (at.mu, at.graph.means))
+        units = self._edge_units(lam).take(edges)
         at_first = np.minimum(at_first, units) + COPIES * units
-        return slack[now <= min(close * tol**0.5, SHORT) * at_first]
+        return edges[now <= min(share, SHORT) * at_first]
 
     def slackness(self, at: Solution, lam: float) -> float:
         """The edges' terms of the duality gap, each in its own unit, on average."""

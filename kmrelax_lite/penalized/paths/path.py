@@ -93,9 +93,9 @@ class PenalizedPath(Sequence[PathLevel]):
     lams, n_clusters, objectives : ndarray
         One entry for each level.
     converged : bool
-        Whether every level met `tol` within `max_iter` iterations, and all within `max_time`. As
-        for :func:`solve_penalized`, each level's labels are then the minimizer's, but for fusions
-        too close to call. A `nested` path minimizes only among centroids that keep its fusions.
+        Whether every level met `tol` within `max_iter` iterations, and all within `max_time`. Each
+        level of a convex path then has the minimizer's labels, but for fusions too close to call.
+        A `nested` path minimizes only among centroids that keep its fusions.
     """
 
     levels: tuple[PathLevel, ...]
@@ -126,9 +126,9 @@ class PenalizedPath(Sequence[PathLevel]):
     def linkage(self) -> Array:
         """The fusions as a SciPy linkage, whose heights are values of lambda.
 
-        It records first fusions, and no splits. Clusters that are still apart at the end are
-        joined at twice the last lambda. Within a level the farthest join last, so that `fcluster`
-        can make any number of clusters.
+        It records first fusions, and no splits: a piece that tears off stays on its old branch.
+        Clusters that are still apart at the end are joined at twice the last lambda. Within a level
+        the farthest join last, so that `fcluster` can make any number of clusters.
         """
         return path_linkage(self.levels)
 
@@ -150,8 +150,9 @@ def penalized_path(
 ) -> PenalizedPath:
     """Solve penalized clustering for growing lambda, each time from the last solution (chapter 12).
 
-    Each level is proved, like a result of :func:`solve_penalized`. The true path can tear a cluster
-    apart, above all under l1 and linf, so a level's partition need not refine the next one's.
+    Each level is tested like a result of :func:`solve_penalized`: by its duality gap if the penalty
+    is a built-in norm, and else by its stationarity. The true path can tear a cluster apart, above
+    all under l1 and linf, so a level's partition need not refine the next one's.
 
     Parameters
     ----------

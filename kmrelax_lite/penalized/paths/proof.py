@@ -26,6 +26,8 @@ LONGER = 1.5
 STALLED = 0.5
 # Centroids are sought this much more exactly than the gap that they are to meet.
 MARGIN = 10
+# An edge has closed once it is this share of the error that the gap allows its centroids.
+CLOSED = 0.03
 # The clusters' mean error may be this many times the tolerance of the whole gap.
 LENIENCE = 4
 # No error is judged against less than this share of a centroid's size.
@@ -64,9 +66,28 @@ def prove(
             accuracy /= 2
         budget.note(value)
         if gap.error <= tol or budget.exhausted:
-            return solution, gap, free.flows
+            break
         free = network.climb(free, f.lam, 0.0, budget, steps)[0]
         steps, last_error = int(LONGER * steps), gap.error
+    if f.convex:
+        solution, gap = _closed(f, solution, gap, free, tol)
+    return solution, gap, free.flows
+
+
+def _closed(
+    f: PenalizedObjective, solution: Solution, gap: Gap, free: Solution, tol: float
+) -> tuple[Solution, Gap]:
+    """Contract the edges that have closed with their flows taut, if the proof still holds.
+
+    A ball with corners leaves many such flows, which say nothing of whether an edge has fused.
+    """
+    network, edges = Network(f, solution, tangent(f, solution)), np.arange(solution.graph.n_edges)
+    closed = network.shrunk(solution, f.lam, edges, CLOSED * exactness(f, tol) ** 0.5)
+    if not len(closed):
+        return solution, gap
+    rival = solution.contracted(*solution.graph.contract(closed))
+    its_gap = _audit(f, rival, free)[1]
+    return (rival, its_gap) if its_gap.error <= tol else (solution, gap)
 
 
 def exactness(f: PenalizedObjective, tol: float) -> float:
