@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from kmrelax_lite._checks import Array, as_points, as_weights, check_choice, check_number
-from kmrelax_lite._labels import components
+from kmrelax_lite._labels import components, order_within
 from kmrelax_lite._run import relative_gap
 from kmrelax_lite.penalized.losses import Loss, get_loss
 from kmrelax_lite.penalized.norms import lengths
@@ -248,5 +248,5 @@ def _medians(values: Array, groups: Array, defaults: Array) -> Array:
     """The lower median of the values in each group, or the default if it has none."""
     counts, medians = np.bincount(groups, minlength=len(defaults)), defaults.copy()
     middles = (counts.cumsum() - counts // 2 - 1)[counts > 0]
-    medians[counts > 0] = values.take(np.lexsort((values, groups)).take(middles))
+    medians[counts > 0] = values.take(order_within(groups, values).take(middles))
     return medians
