@@ -24,8 +24,8 @@ FIRST_STEPS = 16
 LONGER = 1.5
 # A round that leaves more than this share of the gap casts suspicion on the centroids.
 STALLED = 0.5
-# Centroids are sought this much more exactly than the gap that they are to meet.
-MARGIN = 10
+# A rival is sought this much more exactly than the gap asks, or it would fuse fine tears again.
+MARGIN = 1000
 # An edge has closed once it is this share of the error that the gap allows its centroids.
 CLOSED = 0.03
 # The clusters' mean error may be this many times the tolerance of the whole gap.

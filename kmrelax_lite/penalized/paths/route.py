@@ -13,13 +13,15 @@ from kmrelax_lite.penalized.norms import dots, project
 from kmrelax_lite.penalized.objective import PenalizedObjective
 from kmrelax_lite.penalized.paths.ascent import Ascent
 from kmrelax_lite.penalized.paths.contraction import Solution
-from kmrelax_lite.penalized.paths.proof import MARGIN, Gap, exactness, prove
+from kmrelax_lite.penalized.paths.proof import Gap, exactness, prove
 
 # The defaults of `tol`, for a convex and for a nonconvex model.
 GAP = 1e-6
 STATIONARITY = 1e-4
 # The tolerance of a guess that is going to be proved, and so mended.
 GUESS = 1e-5
+# A polish that leaves too much force is repeated this much more exactly.
+FINER = 10
 # A nonconvex model's clusters are split if its tangent model gains this share by that.
 SPLIT = 1e-5
 # A pair still pulls if lengthening it by this factor would cost more.
@@ -122,7 +124,7 @@ class Route:
             if budget.exhausted:
                 return solution, error
             if error > tol:
-                accuracy /= MARGIN
+                accuracy /= FINER
                 continue
             # Flows can test a fusion only under a tangent. Under a power q < 1 it always holds.
             if f.penalty.radial and f.penalty.tangent_order and len(polished.mu) != n_nodes:
