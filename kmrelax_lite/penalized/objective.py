@@ -19,6 +19,8 @@ from kmrelax_lite.penalized.smoothing import Density, get_density
 
 __all__ = ["PenalizedObjective"]
 
+# A point's grain is at most this many times the least lower quartile among it and its partners.
+QUARTILES = 4
 # The solvers hold several arrays with a number for each pair and feature.
 MAX_SIZE = 200_000_000
 
@@ -121,14 +123,20 @@ class PenalizedObjective:
 
     @cached_property
     def grains(self) -> Array:
-        """The usual length of a pair near each point, whatever outliers and wider groups there are.
+        """The median length of each point's pairs, which no wider group elsewhere changes.
 
-        It is the median, over the point's partners, of the median length of their own pairs.
+        An outlier's pairs are all long, so it is capped by the lower quartiles of its partners.
         """
         apart = self._distances > 0
-        ends, n, usual = self.pairs.compress(apart, axis=1), len(self.X), self._quantile(0.5)
-        own = _medians(np.tile(self._distances[apart], 2), ends.ravel(), np.full(n, usual))
-        return _medians(own.take(ends[::-1].ravel()), ends.ravel(), own)
+        ends, distances = self.pairs.compress(apart, axis=1), np.tile(self._distances[apart], 2)
+        counts = np.bincount(ends.ravel(), minlength=len(self.X))
+        ascending = distances[order_within(ends.ravel(), distances)]
+        paired, starts = counts > 0, counts.cumsum() - counts
+        medians, quartiles = np.full((2, len(self.X)), self._quantile(0.5))
+        medians[paired] = ascending[(starts + (counts - 1) // 2)[paired]]
+        quartiles[paired] = ascending[(starts + (counts - 1) // 4)[paired]]
+        np.minimum.at(quartiles, ends.ravel(), quartiles.take(ends[::-1].ravel()))
+        return np.minimum(medians, QUARTILES * quartiles)
 
     @cached_property
     def pull(self) -> float:
@@ -242,11 +250,3 @@ def check_size(f: PenalizedObjective, limit: int, solver: str) -> None:
             f"{solver} is limited to {limit:,} pairs times features, but there are {m:,} "
             f'pairs and {p:,} features. Use fewer features, or fewer pairs (weights="knn").'
         )
-
-
-def _medians(values: Array, groups: Array, defaults: Array) -> Array:
-    """The lower median of the values in each group, or the default if it has none."""
-    counts, medians = np.bincount(groups, minlength=len(defaults)), defaults.copy()
-    middles = (counts.cumsum() - counts // 2 - 1)[counts > 0]
-    medians[counts > 0] = values.take(order_within(groups, values).take(middles))
-    return medians

@@ -150,6 +150,23 @@ def test_edges_that_close_with_a_taut_flow_count_as_fused():
         assert level.n_clusters == connected_components((apart < 1e-5) & (W > 0))[0]
 
 
+@pytest.mark.parametrize("seed", [99, 139, 142, 219, 293])
+def test_how_far_an_outlier_lies_does_not_matter_to_a_robust_loss(seed):
+    rng = np.random.default_rng(seed)
+    n, outliers = rng.integers(5, 25), 1 + seed % 2
+    X, W = rng.normal(size=(n, 2)), np.triu(rng.random((n, n)) < 0.4, 1) * 1.0
+    lam, model = rng.uniform(0.5, 3) / n, {"loss": Huber(1.0), "penalty": "l1", "weights": W}
+    shift = (np.arange(n) < outliers)[:, None]
+    best = solve_penalized(X + 100 * shift, lam, solver="cvxpy", tol=1e-9, **model)
+    ours = solve_penalized(X + 1e6 * shift, lam, **model)
+    assert ours.centroids[outliers:] == pytest.approx(best.centroids[outliers:], abs=1e-2)
+
+
+def test_an_outlier_that_is_barely_pulled_in_arrives():
+    result = solve_penalized([[0.0], [1], [1e4]], 0.501, loss=Huber(1.0))
+    assert result.centroids.ravel() == pytest.approx([1, 1, 1], abs=1e-2)
+
+
 def test_a_large_cluster_that_tears_is_split():
     X = make_moons(10_000, noise=0.1, random_state=3)[0]
     W, lams = knn_weights(X), np.geomspace(0.01, 10, 31)

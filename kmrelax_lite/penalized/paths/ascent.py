@@ -25,7 +25,7 @@ MORE_CAUTION = 4
 VANISHED = 1e-8
 WORTH_CONTRACTING = 0.01
 # Under a robust loss, a point yields by this share of its extent to a force at the limit.
-YIELD = 0.1
+YIELD = 0.25
 # Rounding hides any error below this.
 LEAST_TOL = 1e-14
 

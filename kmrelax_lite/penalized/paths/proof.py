@@ -48,6 +48,7 @@ def prove(
 
     The flows on the full graph start from a `guess`, and are returned last.
     """
+    solution = _closed(f, solution, tol)
     # The centroids of this solution are free to come apart.
     free = uncontract(f, solution, guess, exactness(f, tol), budget)
     value = solution.value(f)
@@ -58,7 +59,7 @@ def prove(
             fused = network.fused(free, f.lam, accuracy)
             ascent = Ascent(f, recontract(free, fused, solution.graph.stages))
             ascent.solve(f.lam, accuracy, budget.part(steps))
-            rival = ascent.solution
+            rival = _closed(f, ascent.solution, tol)
             its_network, its_gap = _audit(f, rival, free)
             # A rival's tangent model is another one, which these flows need not suit yet.
             if its_gap.error < gap.error or (not f.convex and rival.value(f) < value):
@@ -66,28 +67,21 @@ def prove(
             accuracy /= 2
         budget.note(value)
         if gap.error <= tol or budget.exhausted:
-            break
+            return solution, gap, free.flows
         free = network.climb(free, f.lam, 0.0, budget, steps)[0]
         steps, last_error = int(LONGER * steps), gap.error
-    if f.convex:
-        solution, gap = _closed(f, solution, gap, free, tol)
-    return solution, gap, free.flows
 
 
-def _closed(
-    f: PenalizedObjective, solution: Solution, gap: Gap, free: Solution, tol: float
-) -> tuple[Solution, Gap]:
-    """Contract the edges that have closed with their flows taut, if the proof still holds.
+def _closed(f: PenalizedObjective, solution: Solution, tol: float) -> Solution:
+    """Contract the edges of a convex model that have closed, even if their flows are taut.
 
     A ball with corners leaves many such flows, which say nothing of whether an edge has fused.
     """
+    if not f.convex:
+        return solution
     network, edges = Network(f, solution, tangent(f, solution)), np.arange(solution.graph.n_edges)
     closed = network.shrunk(solution, f.lam, edges, CLOSED * exactness(f, tol) ** 0.5)
-    if not len(closed):
-        return solution, gap
-    rival = solution.contracted(*solution.graph.contract(closed))
-    its_gap = _audit(f, rival, free)[1]
-    return (rival, its_gap) if its_gap.error <= tol else (solution, gap)
+    return solution.contracted(*solution.graph.contract(closed)) if len(closed) else solution
 
 
 def exactness(f: PenalizedObjective, tol: float) -> float:
@@ -107,7 +101,9 @@ def _shares(f: PenalizedObjective, solution: Solution, amounts: Array) -> Array:
     graph, network = solution.graph, Network(f, solution, tangent(f, solution))
     reach = f.lam * network.speeds * np.where(np.bincount(graph.members) > 1, COPIES, 1)
     least = reach + network.extents + ROUNDING * lengths(solution.mu)
-    sizes = network.mass * (graph.scatter / graph.mass + least**2) / 2 + np.finfo(float).tiny
+    # A robust loss lets an outlier into a cluster, so its extent stands in for the scatter.
+    spread = graph.scatter / graph.mass if f.loss.quadratic else 0
+    sizes = network.mass * (spread + least**2) / 2 + np.finfo(float).tiny
     return np.bincount(graph.members, amounts) / sizes
 
 

@@ -14,6 +14,8 @@ from kmrelax_lite.penalized.paths.contraction import Solution, summing_matrix
 
 # At rest, a rope counts as at most this many times its point's grain long.
 FAR = 10
+# It may count as this many times its centroid's last move, so that a slow drift gathers speed.
+MOMENTUM = 30
 # The first step after which the centroids are tethered. Most climbs end sooner.
 FIRST_TETHER = 16
 # In step k the tether takes them this over k of the way back, as in Halpern's iteration.
@@ -25,7 +27,7 @@ def extents(f: PenalizedObjective, at: Solution) -> Array:
 
     A long rope counts in full only while its centroid travels, so that it can arrive precisely.
     """
-    ropes = np.clip(lengths(at.centroids - f.X), f.grains, FAR * f.grains + at.travel)
+    ropes = np.clip(lengths(at.centroids - f.X), f.grains, FAR * f.grains + MOMENTUM * at.travel)
     return at.graph.mass / np.bincount(at.graph.members, f.mass / ropes)
 
 
