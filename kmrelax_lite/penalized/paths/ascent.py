@@ -70,8 +70,8 @@ class Ascent:
         now, before = self.solution, self.earlier
         if stride and 0 < self.stride < np.inf:
             ahead = min(stride / self.stride, 1)
-            mu = _continued(now.mu, before.mu, ahead)
-            flows = _continued(now.flows, before.flows, ahead)
+            mu = continued(now.mu, before.mu, ahead)
+            flows = continued(now.flows, before.flows, ahead)
             self.solution = replace(now, mu=mu, flows=flows)
         self.earlier, self.lam, self.stride = now, lam, stride
 
@@ -127,7 +127,8 @@ class Ascent:
         return float(np.mean(((after - before) / np.where(after > 0, after + before, 1)) ** 2))
 
 
-def _continued(now: Array, before: Array, ahead: float) -> Array:
+def continued(now: Array, before: Array, ahead: float) -> Array:
+    """The values this share of a step further along the line from `before` through `now`."""
     later = now - before
     later *= ahead
     later += now

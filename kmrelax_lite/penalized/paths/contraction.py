@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
 from kmrelax_lite._checks import Array
@@ -130,8 +131,7 @@ class Graph:
         heirs = np.full(self.n_edges, len(keys))
         heirs[kept] = is_first.cumsum() - 1
         totals = np.bincount(heirs, self.weights, len(keys) + 1)
-        shares = (signs * self.weights / totals.take(heirs)).astype(np.float32)
-        weights, edges = totals[:-1], summing_matrix(heirs, len(totals), shares)
+        weights, edges = totals[:-1], self._averages(heirs, signs, totals, np.float32)
 
         stages = self.stages
         if not stages or THINNING * self.n_edges <= stages[-1].n_edges:
@@ -144,6 +144,11 @@ class Graph:
         first, second = parent.take(self.pairs)
         return np.minimum(first, second) * k + np.maximum(first, second), np.sign(second - first)
 
+    def _averages(self, heirs: Array, signs: Array, totals: Array, dtype: DTypeLike) -> Any:
+        """The matrix that averages flows over the edges' heirs, whose weights are `totals`."""
+        shares = signs * self.weights / totals.take(heirs)
+        return summing_matrix(heirs, len(totals), shares.astype(dtype, copy=False))
+
     @cached_property
     def descent(self) -> Descent:
         fine, k = self.stages[-1], len(self.mass)
@@ -152,8 +157,7 @@ class Graph:
         keys, signs = fine._edges_between(parents, k)
         kept, heirs = signs.nonzero()[0], np.full(fine.n_edges, self.n_edges)
         heirs[kept] = (self.pairs[0] * k + self.pairs[1]).searchsorted(keys.take(kept))
-        shares = signs * fine.weights / np.append(self.weights, 1).take(heirs)
-        averages = summing_matrix(heirs, self.n_edges + 1, shares)
+        averages = fine._averages(heirs, signs, np.append(self.weights, 1), float)
         return Descent(parents, heirs, signs.astype(float), averages, np.flatnonzero(signs == 0))
 
 

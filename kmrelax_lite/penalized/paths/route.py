@@ -11,7 +11,7 @@ from kmrelax_lite._labels import first_members
 from kmrelax_lite.penalized.budget import Budget
 from kmrelax_lite.penalized.norms import dots, project
 from kmrelax_lite.penalized.objective import PenalizedObjective
-from kmrelax_lite.penalized.paths.ascent import Ascent
+from kmrelax_lite.penalized.paths.ascent import Ascent, continued
 from kmrelax_lite.penalized.paths.contraction import Solution
 from kmrelax_lite.penalized.paths.proof import Gap, exactness, prove
 
@@ -104,7 +104,7 @@ class Route:
             return np.zeros((len(self._solved.weights), self._solved.X.shape[1]))
         (first, before), (last, now) = self._proofs[0], self._proofs[-1]
         ahead = (1 - last / lam) * first / (last - first) if first < last else 0
-        flows = now + min(ahead, 1) * (now - before)
+        flows = continued(now, before, min(ahead, 1))
         return project(flows, np.ones(len(flows)), self.ascent.solution.q)
 
     def _local_minimum(
