@@ -21,7 +21,7 @@ def in_order(labels: Array) -> Array:
 
 def components(i: Array, j: Array, n: int) -> Array:
     """The connected component of each of n nodes under the edges (i, j)."""
-    order = i.argsort(kind="stable")
+    order = stable_order(i)
     starts = np.zeros(n + 1, dtype=np.int32)
     np.bincount(i, minlength=n).cumsum(out=starts[1:])
     edges = sparse.csr_array((np.ones(len(i)), j.take(order).astype(np.int32), starts), (n, n))
@@ -39,4 +39,9 @@ def group_pairs(a: Array, b: Array, n: int) -> tuple[Array, ...]:
 def order_within(groups: Array, values: Array) -> Array:
     """The order by group and then by value. Five times as fast as `np.lexsort`, but not stable."""
     order = values.argsort()
-    return order[np.argsort(groups[order] * len(order) + np.arange(len(order)))]
+    return order[stable_order(groups[order])]
+
+
+def stable_order(keys: Array) -> Array:
+    """A stable argsort of integers below 2^31 in size. A plain sort is several times as fast."""
+    return np.sort(keys.astype(np.int64) << 32 | np.arange(len(keys))) & (2**32 - 1)

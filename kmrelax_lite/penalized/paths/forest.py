@@ -46,8 +46,8 @@ class Forest:
 
     def _proposals(self, bar: float) -> Array:
         """Each cluster's stiffest border below the bar, unless the other side is smaller."""
-        merit = np.where(self.evidence < bar, rounded_log(self.cut), np.float32(np.nan))
-        best = np.full(len(self.sizes), -np.inf, merit.dtype)
+        merit = np.where(self.evidence < bar, rounded_log(self.cut), np.nan)
+        best = np.full(len(self.sizes), -np.inf)
         choice = np.full(len(self.sizes), len(merit))
         for end in (self.a, self.b):
             np.fmax.at(best, end, merit)
@@ -82,5 +82,5 @@ class Forest:
 
 
 def rounded_log(values: Array) -> Array:
-    """Logarithms in single precision, so that rounding errors break no tie."""
-    return np.log(values).astype(np.float32)
+    """Logarithms in whole millionths, so that rounding errors break no tie."""
+    return np.rint(1e6 * np.log(values))

@@ -50,7 +50,7 @@ def nearest_among(points: Array, k: int) -> tuple[Array, Array]:
 
 def _scan(points: Array, queries: Array, k: int) -> tuple[Array, Array]:
     """Compare each query with every point, by inner products in double precision."""
-    origin = np.median(points, axis=0)
+    origin = np.median(queries, axis=0)
     centered = queries - origin
     with SKLEARN_LOCK:
         search = NearestNeighbors(n_neighbors=k, algorithm="brute").fit(points - origin)

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from kmrelax_lite._checks import Array
-from kmrelax_lite._labels import components
+from kmrelax_lite._labels import components, stable_order
 from kmrelax_lite.penalized.paths.evidence import THRESHOLD
 from kmrelax_lite.penalized.paths.forest import UNTESTED, Forest, rounded_log
 from kmrelax_lite.penalized.paths.path import PenalizedPath
@@ -61,7 +61,7 @@ class FusionTree:
 
 def grow_tree(springs: Springs, path: PenalizedPath, sizes: Array, least: float) -> FusionTree:
     """Fuse points of the given sizes into one tree. Clusters below `least` are not tested."""
-    stiffest = np.argsort(-rounded_log(springs.stiffness), kind="stable")
+    stiffest = stable_order(-rounded_log(springs.stiffness))
     i, j = springs.i[stiffest], springs.j[stiffest]
     forest = Forest(sizes, i, j, springs.stiffness[stiffest], _levels_of_fusion(path, i, j))
     bars = (THRESHOLD * RISE**step for step in count(-1))  # So one is exactly the threshold.
