@@ -126,6 +126,7 @@ class PenalizedObjective:
         """The median length of each point's pairs, which no wider group elsewhere changes.
 
         An outlier's pairs are all long, so it is capped by the lower quartiles of its partners.
+        That cap passes on in turn, to a point whose only pairs are with outliers.
         """
         apart = self._distances > 0
         ends, distances = self.pairs.compress(apart, axis=1), np.tile(self._distances[apart], 2)
@@ -135,8 +136,11 @@ class PenalizedObjective:
         medians, quartiles = np.full((2, len(self.X)), self._quantile(0.5))
         medians[paired] = ascending[(starts + (counts - 1) // 2)[paired]]
         quartiles[paired] = ascending[(starts + (counts - 1) // 4)[paired]]
-        np.minimum.at(quartiles, ends.ravel(), quartiles.take(ends[::-1].ravel()))
-        return np.minimum(medians, QUARTILES * quartiles)
+        own, partners = ends.ravel(), ends[::-1].ravel()
+        np.minimum.at(quartiles, own, quartiles[partners])
+        grains = np.minimum(medians, QUARTILES * quartiles)
+        np.minimum.at(grains, own, QUARTILES * grains[partners])
+        return grains
 
     @cached_property
     def pull(self) -> float:

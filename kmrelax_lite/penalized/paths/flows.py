@@ -3,6 +3,7 @@
 The flows are those of Chi and Lange (2015), and the primal-dual steps those of Zhu and Chan (2008).
 """
 
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from numpy.typing import DTypeLike
 
 from kmrelax_lite._checks import Array
 from kmrelax_lite.penalized.budget import Budget
+from kmrelax_lite.penalized.losses import Squared
 from kmrelax_lite.penalized.norms import dots, dual_norms, lengths, packed, project, scale_rows
 from kmrelax_lite.penalized.objective import PenalizedObjective
 from kmrelax_lite.penalized.paths.contraction import Solution, summing_matrix
@@ -80,6 +82,19 @@ class Network:
         self.speeds = self.degrees / self.mass
         #: Times lam, how far each edge's ends can move towards each other: its unit of length.
         self.reach = self.speeds.take(at.graph.pairs[0]) + self.speeds.take(at.graph.pairs[1])
+
+    def frozen(self, at: Solution) -> "Network":
+        """The network under a squared loss that exerts the same forces at this solution.
+
+        If the solution is right, the two have the same flows, and this one finds them far sooner.
+        """
+        if self.f.loss.quadratic:
+            return self
+        squared = copy(self.f)
+        squared.loss = Squared()
+        means = at.mu + Ropes(self.f, at, self.mass).force
+        graph = replace(self.graph, mass=self.mass, means=means, weights=self.weights)
+        return Network(squared, replace(at, graph=graph), np.ones(graph.n_edges))
 
     def _pull_matrix(self, strength: Array, dtype: DTypeLike = float) -> Any:
         """The matrix that takes flows of this strength to how far they pull each node back."""
@@ -167,7 +182,7 @@ class Network:
             # 2. Each centroid moves the share alpha of the way to where the forces would balance.
             pulled = (pull @ packed_y).view(dtype).reshape(mu.shape)
             imbalance = (ropes.step(mu, pulled, alpha) if ropes else means - mu) - pulled
-            move = alpha * imbalance + ropes.tether(mu, k) if ropes else alpha * imbalance
+            move = ropes.tethered(mu, alpha * imbalance, k) if ropes else alpha * imbalance
             mu = mu + move
             budget.spend(1)
             if k % 2:  # A test costs a third of a step on a small graph.
@@ -180,8 +195,8 @@ class Network:
             mu = graph.means + scale * (mu - means).astype(float)
         solution = replace(start, mu=mu, flows=scale_rows(y, 1 / radii))
         if ropes:
-            travel = lengths(mu - start.mu).take(graph.members)
-            solution = replace(solution, slopes=ropes.slopes, travel=travel)
+            stride = ropes.strides(mu, self.extents) if error > enough else 0.0
+            solution = replace(solution, slopes=ropes.slopes, stride=stride)
             error += np.mean(loss_gaps(f, solution) / (self.mass * (units + self.extents) ** 2))
         return solution, error
 

@@ -46,16 +46,18 @@ def prove(
 ) -> tuple[Solution, Gap, Array]:
     """Raise the lower bound and mend the solution, until their gap is within `tol`.
 
-    The flows on the full graph start from a `guess`, and are returned last.
+    The flows on the full graph start from a `guess`, and are returned last. While the slopes of a
+    robust loss are trusted, they stay frozen. They may be wrong, so the two climbs take turns.
     """
     solution = _closed(f, solution, tol)
     # The centroids of this solution are free to come apart.
     free = uncontract(f, solution, guess, exactness(f, tol), budget)
-    value = solution.value(f)
+    value, trusted = solution.value(f), True
     steps, accuracy, last_error = FIRST_STEPS, tol / MARGIN, np.inf
     while True:
         network, gap = _audit(f, solution, free)
         if gap.error > max(tol, STALLED * last_error) and not budget.exhausted:
+            trusted = not trusted
             fused = network.fused(free, f.lam, accuracy)
             ascent = Ascent(f, recontract(free, fused, solution.graph.stages))
             ascent.solve(f.lam, accuracy, budget.part(steps))
@@ -68,6 +70,9 @@ def prove(
         budget.note(value)
         if gap.error <= tol or budget.exhausted:
             return solution, gap, free.flows
+        if trusted:
+            free = replace(free, slopes=solution.slopes)
+            network = network.frozen(replace(free, mu=solution.centroids))
         free = network.climb(free, f.lam, 0.0, budget, steps)[0]
         steps, last_error = int(LONGER * steps), gap.error
 

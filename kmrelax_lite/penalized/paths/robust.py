@@ -8,14 +8,16 @@ from functools import cached_property
 import numpy as np
 
 from kmrelax_lite._checks import Array
-from kmrelax_lite.penalized.norms import across, lengths, row_sums
+from kmrelax_lite.penalized.norms import across, dots, lengths, row_sums
 from kmrelax_lite.penalized.objective import PenalizedObjective
 from kmrelax_lite.penalized.paths.contraction import Solution, summing_matrix
 
 # At rest, a rope counts as at most this many times its point's grain long.
 FAR = 10
-# It may count as this many times its centroid's last move, so that a slow drift gathers speed.
-MOMENTUM = 30
+# A node drifts if its last step led on the way that it came, at 1 to this many times its mean speed.
+STEADY = 3
+# Its steps are then this many times as long in the next climb.
+HASTE = 4
 # The first step after which the centroids are tethered. Most climbs end sooner.
 FIRST_TETHER = 16
 # In step k the tether takes them this over k of the way back, as in Halpern's iteration.
@@ -25,10 +27,11 @@ TETHER = 2
 def extents(f: PenalizedObjective, at: Solution) -> Array:
     """The length of each node's ropes, by the harmonic mean, which ignores an outlier.
 
-    A long rope counts in full only while its centroid travels, so that it can arrive precisely.
+    It sets the length of the node's steps, and the unit of its error. So it exceeds a few grains
+    only while the node drifts, which lets an outlier come from afar and yet arrive precisely.
     """
-    ropes = np.clip(lengths(at.centroids - f.X), f.grains, FAR * f.grains + MOMENTUM * at.travel)
-    return at.graph.mass / np.bincount(at.graph.members, f.mass / ropes)
+    ropes = np.clip(lengths(at.centroids - f.X), f.grains, FAR * f.grains)
+    return at.graph.mass / np.bincount(at.graph.members, f.mass / np.maximum(ropes, at.stride))
 
 
 def loss_gaps(f: PenalizedObjective, at: Solution) -> Array:
@@ -47,7 +50,8 @@ class Ropes:
 
     def __init__(self, f: PenalizedObjective, start: Solution, mass: Array) -> None:
         self.f, self.members, self.slopes = f, start.graph.members, start.slopes
-        self.anchor = start.mu
+        self._start = self._anchor = start.mu
+        self._last_step, self._steps = np.zeros_like(start.mu), 0
         self._give = across((start.graph.mass / mass).take(self.members), f.X.shape[1])
         self._by_node = summing_matrix(self.members, len(mass), -f.mass / mass.take(self.members))
         #: The loss's force on each node, over its mass.
@@ -71,11 +75,22 @@ class Ropes:
         """
         return self.force.take(self.members, axis=0) + self._give * self.slopes, self._give
 
-    def tether(self, mu: Array, k: int) -> Array:
-        """The way back to the anchor, at step k."""
+    def tethered(self, mu: Array, step: Array, k: int) -> Array:
+        """The kth move: this step, and a share of the way back to the anchor."""
         if k < FIRST_TETHER or k.bit_count() == 1:
-            self.anchor = mu
-        return TETHER / (k + 1) * (self.anchor - mu)
+            self._anchor = mu
+        self._last_step, self._steps = step, k
+        return step + TETHER / (k + 1) * (self._anchor - mu)
+
+    def strides(self, mu: Array, extents: Array) -> Array:
+        """For each point, a longer extent if its node is drifting, and else 0.
+
+        Between its kinks the objective is a plane, down which a slight tilt moves a node slowly.
+        """
+        way = mu - self._start
+        mean, last = dots(way, way), self._steps * dots(way, self._last_step)
+        drifts = (mean < last) & (last < STEADY * mean)
+        return np.where(drifts, HASTE * extents, 0).take(self.members)
 
 
 class RigidRopes(Ropes):

@@ -1,6 +1,5 @@
 """Flows for the full graph, passed down through the stages of its contraction (chapter 12)."""
 
-from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +7,6 @@ import numpy as np
 from kmrelax_lite._checks import Array
 from kmrelax_lite._labels import components, first_members
 from kmrelax_lite.penalized.budget import Budget
-from kmrelax_lite.penalized.losses import Squared
 from kmrelax_lite.penalized.norms import dual_norms, scale_rows
 from kmrelax_lite.penalized.objective import PenalizedObjective
 from kmrelax_lite.penalized.paths.contraction import Graph, Solution, averaged
@@ -39,7 +37,7 @@ def uncontract(
         flows = _spread(solution, guesses.pop(), guesses[-1])
         mu = solution.mu.take(coarse.descent.parents, axis=0)
         solution = replace(solution, graph=fine, mu=mu, flows=flows)
-        network = Network(f, solution, tangent(f, solution))
+        network = Network(f, solution, tangent(f, solution)).frozen(solution)
         _balance(network, solution, coarse.descent.inside, BALANCED * error, budget)
         if fine.stages:
             steps = int(STEPS * np.sqrt(graphs[0].n_edges / fine.n_edges))
@@ -65,8 +63,7 @@ def _spread(solution: Solution, means: Array, guess: Array) -> Array:
 
 def _balance(network: Network, at: Solution, edges: Array, enough: float, budget: Budget) -> None:
     """Change the flows on these edges, in place, until they balance the forces on their ends."""
-    squared = copy(network.f)
-    squared.loss = Squared()
+    f = network.f
     flows = at.flows.take(edges, axis=0)
     at.flows[edges] = 0
     inner = replace(
@@ -75,11 +72,11 @@ def _balance(network: Network, at: Solution, edges: Array, enough: float, budget
     # Any masses give a balance, and these give every node the same speed.
     mass = inner.totals(inner.weights).astype(float)
     ratios = np.divide(network.mass, mass, np.zeros_like(mass), where=mass > 0)
-    means = scale_rows(network.imbalance(at, squared.lam), ratios)
+    means = scale_rows(network.imbalance(at, f.lam), ratios)
     inner = replace(inner, mass=np.where(mass > 0, mass, 1), means=means)
     start = replace(at, graph=inner, mu=np.zeros_like(means), flows=flows)
-    balance = Network(squared, start, np.ones(len(edges)))
-    at.flows[edges] = balance.climb(start, squared.lam, enough, budget)[0].flows
+    balance = Network(f, start, np.ones(len(edges)))
+    at.flows[edges] = balance.climb(start, f.lam, enough, budget)[0].flows
 
 
 def recontract(free: Solution, fused: Array, stages: tuple[Graph, ...]) -> Solution:
