@@ -150,7 +150,7 @@ def test_edges_that_close_with_a_taut_flow_count_as_fused():
         assert level.n_clusters == connected_components((apart < 1e-5) & (W > 0))[0]
 
 
-@pytest.mark.parametrize("seed", [99, 139, 142, 219, 293])
+@pytest.mark.parametrize("seed", [99, 139, 142, 219, 264, 293])
 def test_how_far_an_outlier_lies_does_not_matter_to_a_robust_loss(seed):
     rng = np.random.default_rng(seed)
     n, outliers = rng.integers(5, 25), 1 + seed % 2
@@ -162,9 +162,16 @@ def test_how_far_an_outlier_lies_does_not_matter_to_a_robust_loss(seed):
     assert ours.centroids[outliers:] == pytest.approx(best.centroids[outliers:], abs=1e-2)
 
 
-def test_an_outlier_that_is_barely_pulled_in_arrives():
-    result = solve_penalized([[0.0], [1], [1e4]], 0.501, loss=Huber(1.0))
+@pytest.mark.parametrize(("far", "lam"), [(1e4, 0.501), (1e6, 0.5001)])
+def test_an_outlier_that_is_barely_pulled_in_arrives(far, lam):
+    result = solve_penalized([[0.0], [1], [far]], lam, loss=Huber(1.0))
     assert result.centroids.ravel() == pytest.approx([1, 1, 1], abs=1e-2)
+
+
+def test_a_point_that_is_paired_only_with_an_outlier_has_the_grain_of_the_rest():
+    X, weights = np.r_[np.arange(7.0), 1e6][:, None], np.triu(np.ones((8, 8)), 1)
+    weights[0, :7] = 0
+    assert PenalizedObjective(X, 1, weights=weights).grains.max() < 100
 
 
 def test_a_large_cluster_that_tears_is_split():

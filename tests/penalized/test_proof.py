@@ -1,5 +1,7 @@
 """The flows that prove a solution: where they start, and the bound that they give."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -10,6 +12,7 @@ from kmrelax_lite import PenalizedObjective, knn_weights, penalized_path, solve_
 from kmrelax_lite.penalized.budget import Budget
 from kmrelax_lite.penalized.norms import dual_norms, project
 from kmrelax_lite.penalized.paths.contraction import Solution
+from kmrelax_lite.penalized.paths.flows import Network, tangent
 from kmrelax_lite.penalized.paths.robust import ropes_of
 from kmrelax_lite.penalized.paths.route import Route
 from kmrelax_lite.penalized.paths.stages import uncontract
@@ -79,6 +82,24 @@ def test_one_step_of_rigid_ropes_is_the_proximal_step_of_a_whole_node(seed):
         loss = np.abs(grid[:, None] - X[own, c]) @ mass[own] / 2
         best = grid[np.argmin(0.6 * loss + inertia[k] * (grid - start) ** 2 / 2)]
         assert moved[k, c] == pytest.approx(best, abs=1e-3)
+
+
+@pytest.mark.parametrize("loss", ["absolute", "huber"])
+def test_frozen_slopes_leave_the_minimizer_of_a_robust_loss_where_it_is(loss):
+    X = np.random.default_rng(0).normal(size=(40, 2))
+    f = PenalizedObjective(X, 0.6, loss=loss, weights=knn_weights(X, 5))
+    route = Route(f, X, stacked=False)
+    assert 1 < len(route.solve(f.lam, 1e-8, Budget()).centers) < 40
+    solution = route.ascent.solution
+    held = replace(Solution.at_rest(f, solution.centroids), slopes=solution.slopes)
+    frozen = Network(f, held, tangent(f, held)).frozen(held)
+    best = solve_penalized(X, f.lam, loss=loss, weights=knn_weights(X, 5), solver="cvxpy", tol=1e-9)
+    assert frozen.climb(held, f.lam, 0.0, Budget())[0].mu == pytest.approx(best.centroids, abs=1e-3)
+
+
+def test_large_clusters_under_the_absolute_loss_are_proved_in_few_steps():
+    X = make_moons(1000, noise=0.1, random_state=0)[0]
+    assert penalized_path(X, np.geomspace(20, 60, 5), loss="absolute", max_iter=2500).converged
 
 
 def test_a_level_is_proved_in_fewer_steps_after_the_one_before():

@@ -14,7 +14,7 @@ from kmrelax_lite.penalized.paths.contraction import Solution, summing_matrix
 
 # At rest, a rope counts as at most this many times its point's grain long.
 FAR = 10
-# A node drifts if its last step led on the way that it came, at 1 to this many times its mean speed.
+# A node drifts if its last step went on along its way, at 1 to this many times its mean speed.
 STEADY = 3
 # Its steps are then this many times as long in the next climb.
 HASTE = 4
