@@ -1,7 +1,6 @@
 """Penalized clustering that finds the number of clusters itself (chapter 12)."""
 
 from dataclasses import replace
-from math import comb
 from numbers import Integral
 from typing import Any, Self
 
@@ -46,7 +45,7 @@ NEIGHBORS = 10
 LEAST_SIZE = 3
 # In small data, both are at most the number of distinct points over this, but at least 2.
 SMALL_SHARE = 6
-# So many copies make a pile. If all distinct points are neighbours, piles are the clusters.
+# So many copies make a pile. Among fewer than NEIGHBORS distinct points, piles are the clusters.
 PILE = 5
 # A stray finds company only at this many times the median lambda of its cluster.
 LATE = 100
@@ -65,10 +64,10 @@ class PenalizedClustering(ClusterMixin, BaseEstimator):
     in `predict`. To treat strays as noise, use ``np.where(model.strays_, -1, model.labels_)``.
 
     Copies of a point add to its weight. They count as separate draws only on a grid, where rounding
-    has gathered them. If all distinct points are neighbours, as up to 11 are and any number of
-    one-hot codes, and piles of five or more copies hold most of the rows, the piles are clusters.
-    Up to ten rows that differ by a millionth of the distance to the next are copies. Distances are
-    Euclidean, so standardize features that have different units.
+    has gathered them. If there are under ten distinct points, and piles of five or more copies
+    hold most of the rows, the piles are clusters. Up to ten rows that differ by a millionth of the
+    distance to the next are copies. Distances are Euclidean, so standardize features that have
+    different units.
 
     Parameters
     ----------
@@ -161,13 +160,12 @@ class PenalizedClustering(ClusterMixin, BaseEstimator):
         self._check_settings(len(rows))
         distinct, graph = distinct_graph(rows, row_weights, NEIGHBORS)
         self._points, self._mass, self._index = distinct.points, distinct.weights, distinct.index
-        all_neighbors = len(graph.i) == comb(len(self._points), 2)
         if self._few() < NEIGHBORS:
             graph = neighbor_graph(self._points, self._few())
         self._model = self._model_on(graph)
 
         if self.lam == "auto":
-            labels, firmness = self._cut_tree(graph, all_neighbors)
+            labels, firmness = self._cut_tree(graph)
             self._lam: list[float | None] = []
         else:
             labels, strays, self.converged_ = self._solve(float(self.lam))
@@ -271,12 +269,12 @@ class PenalizedClustering(ClusterMixin, BaseEstimator):
         small = np.bincount(labels, np.maximum(self._mass, 1))[labels] < self._least(self._few())
         return small & (np.average(small, weights=self._mass) < 1 / 2)
 
-    def _cut_tree(self, graph: NeighborGraph, all_neighbors: bool) -> tuple[Array, Array]:
+    def _cut_tree(self, graph: NeighborGraph) -> tuple[Array, Array]:
         """The labels, and how promptly each point joins its cluster, which is 0 for a stray."""
         path = penalized_path(self._points, rough=True, progress=self.progress, **self._model)
         least, threshold = self._least(min(self._few(), LEAST_SIZE)), THRESHOLD / self.resolution
         piled = np.average(self._mass >= PILE, weights=self._mass) > 1 / 2
-        if piled and all_neighbors:  # No side would have any depth to measure.
+        if piled and len(self._points) < NEIGHBORS:  # No two sides could be measured.
             least, threshold = PILE if self.min_cluster_size == "auto" else least, 0
         springs, sizes = springs_of(self._points, self._mass, graph), np.maximum(self._mass, 1)
         tree = self._tree = grow_tree(springs, path, sizes, least)
