@@ -168,6 +168,16 @@ def test_an_outlier_that_is_barely_pulled_in_arrives(far, lam):
     assert result.centroids.ravel() == pytest.approx([1, 1, 1], abs=1e-2)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_outliers_from_very_far_come_to_rest_at_the_median(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(41, 2))
+    X[:3] += 1e10 * rng.normal(size=(3, 2))
+    result = solve_penalized(X, 0.1, loss="absolute")
+    assert result.converged and result.n_clusters == 1
+    assert result.centroids[0] == pytest.approx(np.median(X, axis=0), abs=1e-2)
+
+
 def test_a_point_that_is_paired_only_with_an_outlier_has_the_grain_of_the_rest():
     X, weights = np.r_[np.arange(7.0), 1e6][:, None], np.triu(np.ones((8, 8)), 1)
     weights[0, :7] = 0

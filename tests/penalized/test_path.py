@@ -124,6 +124,12 @@ def test_a_rough_path_is_nested_and_starts_where_fusion_does(p):
     assert rough.objectives == pytest.approx(penalized_path(points, rough.lams).objectives, 1e-2)
 
 
+def test_a_rough_path_ends_when_each_of_many_components_has_fused():
+    noise = np.random.default_rng(0).normal(size=(1500, 2))
+    rough = penalized_path(noise + 100 * np.arange(100).repeat(15)[:, None], rough=True)
+    assert rough.n_clusters[-1] == 100 and len(rough) < 10
+
+
 def test_a_far_outlier_leaves_the_other_points_alone(path):
     other = penalized_path(np.vstack([X, [1e12, 1e12]]), path.lams[:36])
     for i in (25, 30, 35):

@@ -90,8 +90,7 @@ class Ascent:
             enough = accuracy / caution
             self.solution, error = self.network.climb(self.solution, self.lam, enough, budget)
             fused = self.network.fused(self.solution, self.lam, tol)
-            # A contraction costs several steps, so fusions within the tolerance wait for the next.
-            while len(fused) > tol * len(self.solution.mu):
+            while len(fused):
                 self._contract(fused)
                 # Taut flows that point different ways can add up to a slack one.
                 fused = self.network.fused(self.solution, self.lam, min(tol, VANISHED))

@@ -166,7 +166,7 @@ class Solution:
     """A centroid for each node of a graph, and for each edge its flow as a share of capacity.
 
     Edges are measured in the l_q norm. For a robust loss, each point also has `slopes`, the force
-    that it takes up for each unit of its mass, and a longer `stride` while its centroid drifts.
+    that it takes up for each unit of its mass, and a longer `stride` while its centroid moves.
     """
 
     graph: Graph

@@ -172,7 +172,7 @@ def penalized_path(
     rough : bool
         Whether to save time when only the larger clusters matter. The path's own grid starts where
         fusion is under way and has five values a decade. Unless `tol` is given, the path is nested,
-        its objective is within about 1e-2, and a few fusions may show a level late.
+        and its objective is within about 1e-2.
     max_iter : int
         The most iterations for each lambda.
     progress : bool

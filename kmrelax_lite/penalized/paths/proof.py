@@ -63,8 +63,9 @@ def prove(
             ascent.solve(f.lam, accuracy, budget.part(steps))
             rival = _closed(f, ascent.solution, tol)
             its_network, its_gap = _audit(f, rival, free)
-            # A rival's tangent model is another one, which these flows need not suit yet.
-            if its_gap.error < gap.error or (not f.convex and rival.value(f) < value):
+            # These flows need not suit a rival yet, if it lies far off or has another tangent.
+            better = rival.value(f) < (1 - tol if f.convex else 1) * value
+            if better or its_gap.error < gap.error:
                 solution, network, gap, value = rival, its_network, its_gap, rival.value(f)
             accuracy /= 2
         budget.note(value)

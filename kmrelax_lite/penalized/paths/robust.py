@@ -14,6 +14,8 @@ from kmrelax_lite.penalized.paths.contraction import Solution, summing_matrix
 
 # At rest, a rope counts as at most this many times its point's grain long.
 FAR = 10
+# It may count as this many times its centroid's last move, so that an outlier comes in quickly.
+MOMENTUM = 30
 # A node drifts if its last step went on along its way, at 1 to this many times its mean speed.
 STEADY = 3
 # Its steps are then this many times as long in the next climb.
@@ -28,7 +30,7 @@ def extents(f: PenalizedObjective, at: Solution) -> Array:
     """The length of each node's ropes, by the harmonic mean, which ignores an outlier.
 
     It sets the length of the node's steps, and the unit of its error. So it exceeds a few grains
-    only while the node drifts, which lets an outlier come from afar and yet arrive precisely.
+    only while the node moves, which lets an outlier come from afar and yet arrive precisely.
     """
     ropes = np.clip(lengths(at.centroids - f.X), f.grains, FAR * f.grains)
     return at.graph.mass / np.bincount(at.graph.members, f.mass / np.maximum(ropes, at.stride))
@@ -83,14 +85,17 @@ class Ropes:
         return step + TETHER / (k + 1) * (self._anchor - mu)
 
     def strides(self, mu: Array, extents: Array) -> Array:
-        """For each point, a longer extent if its node is drifting, and else 0.
+        """For each point, the least length that its rope counts as in the next climb.
 
         Between its kinks the objective is a plane, down which a slight tilt moves a node slowly.
+        Such a node drifts, and its extent must grow however little it has come.
         """
         way = mu - self._start
         mean, last = dots(way, way), self._steps * dots(way, self._last_step)
         drifts = (mean < last) & (last < STEADY * mean)
-        return np.where(drifts, HASTE * extents, 0).take(self.members)
+        ropes = lengths(mu.take(self.members, axis=0) - self.f.X)
+        moving = np.minimum(ropes, MOMENTUM * np.sqrt(mean).take(self.members))
+        return np.maximum(moving, np.where(drifts, HASTE * extents, 0).take(self.members))
 
 
 class RigidRopes(Ropes):
