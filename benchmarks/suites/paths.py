@@ -3,6 +3,7 @@
 import importlib.util
 import time
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ SOLVES = [
     (200, 50, [0.1, 1]),
 ]
 PENALTIES = [(10_000, ["l1", "linf", "tlp", "mcp", "scad", "lp"]), (1_000, ["l1", "linf"])]
+ROBUST = [1_000, 10_000]
 # The sizes whose times are compared, by default and for a nested path.
 SCALING = {False: [10_000, 100_000], True: [100_000, 1_000_000]}
 
@@ -118,6 +120,15 @@ def penalty_rows() -> Iterator[dict[str, Any]]:
             }
 
 
+def loss_rows() -> Iterator[dict[str, Any]]:
+    for n, penalty in product(ROBUST, ["l2", "l1"]):
+        X, W = moons(n, 2)
+        row = {"Points": n, "Penalty": penalty}
+        for loss in ["squared", "huber", "absolute"]:
+            row[f"{loss} (s)"] = timed(our_path, X, W, penalty=penalty, loss=loss)[1]
+        yield row
+
+
 def whole_job(n: int, nested: bool) -> float:
     start = time.perf_counter()
     our_path(*moons(n, 2), nested=nested)
@@ -166,5 +177,7 @@ def run(data: Path) -> Iterator[str]:
     yield table(solve_rows())
     yield "The other penalties with their defaults, in the plane."
     yield table(penalty_rows())
+    yield "The default path under each loss, in the plane. The robust ones prove a gap of 1e-5."
+    yield table(loss_rows())
     yield "The whole job in the plane, in a new process: data, weights, l2 path and linkage."
     yield table(scaling_rows())
