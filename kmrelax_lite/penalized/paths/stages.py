@@ -62,7 +62,10 @@ def _spread(solution: Solution, means: Array, guess: Array) -> Array:
 
 
 def _balance(network: Network, at: Solution, edges: Array, enough: float, budget: Budget) -> None:
-    """Change the flows on these edges, in place, until they balance the forces on their ends."""
+    """Change the flows on these edges, in place, until they balance the forces on their ends.
+
+    The network has the squared loss, or a frozen one.
+    """
     f = network.f
     flows = at.flows.take(edges, axis=0)
     at.flows[edges] = 0
