@@ -166,7 +166,7 @@ class Solution:
     """A centroid for each node of a graph, and for each edge its flow as a share of capacity.
 
     Edges are measured in the l_q norm. For a robust loss, each point also has `slopes`, the force
-    that it takes up for each unit of its mass, and a longer `stride` while its centroid moves.
+    that it takes up for each unit of its mass, and a `least_rope` while its centroid moves.
     """
 
     graph: Graph
@@ -174,7 +174,7 @@ class Solution:
     flows: Array
     q: float
     slopes: Array
-    stride: Array | float = 0.0
+    least_rope: Array | float = 0.0
 
     @staticmethod
     def at_rest(f: PenalizedObjective, mu: Array) -> "Solution":

@@ -195,8 +195,8 @@ class Network:
             mu = graph.means + scale * (mu - means).astype(float)
         solution = replace(start, mu=mu, flows=scale_rows(y, 1 / radii))
         if ropes:
-            stride = ropes.strides(mu, self.extents) if error > enough else 0.0
-            solution = replace(solution, slopes=ropes.slopes, stride=stride)
+            least_rope = ropes.least_lengths(mu, self.extents) if error > enough else 0.0
+            solution = replace(solution, slopes=ropes.slopes, least_rope=least_rope)
             error += np.mean(loss_gaps(f, solution) / (self.mass * (units + self.extents) ** 2))
         return solution, error
 

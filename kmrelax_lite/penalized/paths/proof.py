@@ -63,10 +63,11 @@ def prove(
             ascent.solve(f.lam, accuracy, budget.part(steps))
             rival = _closed(f, ascent.solution, tol)
             its_network, its_gap = _audit(f, rival, free)
+            its_value = rival.value(f)
             # These flows need not suit a rival yet, if it lies far off or has another tangent.
-            better = rival.value(f) < (1 - tol if f.convex else 1) * value
+            better = its_value < (1 - tol if f.convex else 1) * value
             if better or its_gap.error < gap.error:
-                solution, network, gap, value = rival, its_network, its_gap, rival.value(f)
+                solution, network, gap, value = rival, its_network, its_gap, its_value
             accuracy /= 2
         budget.note(value)
         if gap.error <= tol or budget.exhausted:

@@ -33,7 +33,7 @@ def extents(f: PenalizedObjective, at: Solution) -> Array:
     only while the node moves, which lets an outlier come from afar and yet arrive precisely.
     """
     ropes = np.clip(lengths(at.centroids - f.X), f.grains, FAR * f.grains)
-    return at.graph.mass / np.bincount(at.graph.members, f.mass / np.maximum(ropes, at.stride))
+    return at.graph.mass / np.bincount(at.graph.members, f.mass / np.maximum(ropes, at.least_rope))
 
 
 def loss_gaps(f: PenalizedObjective, at: Solution) -> Array:
@@ -84,7 +84,7 @@ class Ropes:
         self._last_step, self._steps = step, k
         return step + TETHER / (k + 1) * (self._anchor - mu)
 
-    def strides(self, mu: Array, extents: Array) -> Array:
+    def least_lengths(self, mu: Array, extents: Array) -> Array:
         """For each point, the least length that its rope counts as in the next climb.
 
         Between its kinks the objective is a plane, down which a slight tilt moves a node slowly.
