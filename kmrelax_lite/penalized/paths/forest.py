@@ -23,10 +23,10 @@ class Forest:
         self.sizes, self.labels = sizes, np.arange(len(sizes))
         self.a, self.b, self.cut, self.level = a, b, cut, level
         self.edge, self.evidence = np.arange(len(a)), np.full(len(a), UNTESTED)
-        self._mergers = [(self.edge[:0], level[:0], self.evidence[:0], sizes[:0])]
+        self._mergers = [(self.edge[:0], level[:0], self.evidence[:0], sizes[:0], sizes[:0])]
 
     def mergers(self) -> tuple[Array, ...]:
-        """Each merger's edge, level and evidence, and the size of its two sides together."""
+        """Each merger's edge, level and evidence, and the sizes of its two sides."""
         return tuple(map(np.concatenate, zip(*self._mergers)))
 
     def settle(self, springs: Springs, least: float, bar: float) -> None:
@@ -65,7 +65,7 @@ class Forest:
         """Erase these borders, and pool those that then lie between the same two clusters."""
         a, b = self.a[borders], self.b[borders]
         record = self.edge[borders], self.level[borders], self.evidence[borders]
-        self._mergers.append((*record, self.sizes[a] + self.sizes[b]))
+        self._mergers.append((*record, self.sizes[a], self.sizes[b]))
         into = components(a, b, len(self.sizes))
         self.labels, self.sizes = into[self.labels], np.bincount(into, self.sizes)
 

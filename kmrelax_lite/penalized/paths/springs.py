@@ -7,20 +7,20 @@ from scipy import sparse
 from sklearn.utils import gen_batches
 
 from kmrelax_lite._checks import Array
+from kmrelax_lite.penalized.paths.rounding import on_grid, without_layers
 from kmrelax_lite.penalized.paths.weights import (
     LEAST_WEIGHT,
     TIE,
     NeighborGraph,
     connect,
     local_weight,
+    neighbor_graph,
 )
 
 # A walk takes no edge for more than this many neighbourhoods, or its other steps would round away.
 LONGEST = 1e9
 # A point's spacing counts as at most this many times the least neighbourhood that it touches.
 LONELIEST = 100
-# A point is on a grid if its two nearest neighbours are equally far, to within this share.
-ON_GRID = 1e-3
 # A point has a double if its first neighbour is this many times nearer than its second.
 DOUBLE = 7
 # About this many points are worked on at a time, so that their edges stay in the processor's cache.
@@ -52,22 +52,26 @@ class Springs:
 
 def springs_of(points: Array, mass: Array, graph: NeighborGraph) -> Springs:
     """Make a spring of each edge, so that the stiffness of a cut measures the density along it."""
+    # Rounding gathers separate draws on a grid. Elsewhere copies are one draw.
+    draws = np.where(on_grid(graph), mass / max(mass.min(), 1), 1).clip(1)
+    n_neighbors, moved = graph.nearest.shape[1] - 1, without_layers(points, graph)
+    if not np.array_equal(moved, points):
+        points, graph = moved, neighbor_graph(moved, n_neighbors)
+
     i, j = connect(points, graph.i, graph.j)
     links = slice(len(graph.i), None)
     length = np.r_[graph.length, np.linalg.norm(points[i[links]] - points[j[links]], axis=1)]
-    scale, copies = graph.radii[:, -1], np.sqrt(mass / mass.max())
+    scale, copies = graph.radii[:, -1], np.sqrt(mass / draws / mass.max())
     weight = np.maximum(local_weight(length, scale[i], scale[j]), LEAST_WEIGHT**2)
-    # An edge counts twice if both its ends chose it. Few do that lead into a denser place.
-    reach = np.minimum(scale[i], scale[j])
-    choices = 1 + (length <= reach * (1 + TIE))
-    stiffness = choices * weight * copies[i] * copies[j] / length
-    length = np.minimum(length, LONGEST * reach)
+    # An edge counts once for each draw that chose it. Few do that lead into a denser place.
+    choices = sum(draws[end] * (length <= scale[end] * (1 + TIE)) for end in (i, j))
+    stiffness = np.maximum(choices, 1) * weight * copies[i] * copies[j] / length
+    length = np.minimum(length, LONGEST * np.minimum(scale[i], scale[j]))
 
     numbers, n = np.arange(len(i)), len(points)
     incident = sparse.csr_array((np.r_[numbers, numbers], (np.r_[i, j], np.r_[j, i])), (n, n))
     has_double = DOUBLE * graph.radii[:, 0] < graph.radii[:, 1]
-    texture, draws = _texture(graph, has_double), _draws(graph, mass, has_double)
-    n_neighbors = graph.nearest.shape[1] - 1
+    texture, draws = _texture(graph, has_double), draws / (1 + has_double)
     return Springs(points, i, j, length, stiffness, incident, mass, texture, draws, n_neighbors)
 
 
@@ -80,12 +84,6 @@ def _texture(graph: NeighborGraph, has_double: Array) -> Array:
     # Otherwise a few far outliers would set the spacing of the cluster that they join.
     spacing = np.minimum(second, LONELIEST * last[graph.nearest].min(axis=1))
     return np.log(np.c_[ratio, spacing, within_two_steps(graph.nearest)])
-
-
-def _draws(graph: NeighborGraph, mass: Array, has_double: Array) -> Array:
-    """Rounding gathers separate draws on a grid. Elsewhere copies are one draw, as are doubles."""
-    on_grid = graph.radii[:, 1] < (1 + ON_GRID) * graph.radii[:, 0]
-    return np.where(on_grid, mass / max(mass.min(), 1), 1).clip(1) / (1 + has_double)
 
 
 def within_two_steps(nearest: Array) -> Array:

@@ -69,20 +69,22 @@ def grow_tree(springs: Springs, path: PenalizedPath, sizes: Array, least: float)
     forest.settle(springs, least, bar)
 
     # An early border lay between mere parts of a cluster, among which chance had many tries.
-    edge, _, evidence, size = forest.mergers()
-    share = size / forest.sizes[forest.labels[i[edge]]]
+    edge, _, evidence, *sides = forest.mergers()
+    share = np.add(*sides) / forest.sizes[forest.labels[i[edge]]]
     heights = np.where(evidence == UNTESTED, UNTESTED, evidence * np.sqrt(share))
 
     while len(forest.sizes) > 1:
         passed, bar = bar, next(bars)
         forest.settle(springs, least, bar)
-        _, _, evidence, _ = forest.mergers()
+        _, _, evidence, *_ = forest.mergers()
         # A border that has stood against one bar keeps that much, whatever fuses round it.
         heights = np.r_[heights, np.maximum(evidence[len(heights) :], passed)]
 
-    edge, level, evidence, _ = forest.mergers()
-    lengths = springs.length[stiffest[edge]]
-    keys = np.array([rounded_log(lengths), level, evidence, heights], dtype=np.float32)
+    edge, level, evidence, *sides = forest.mergers()
+    lengths = rounded_log(springs.length[stiffest[edge]])
+    # Where the test sees nothing, a cut should part large groups, and not shave off a few points.
+    smaller = rounded_log(np.minimum(*sides)) * (evidence != UNTESTED)
+    keys = np.array([lengths, level, smaller, evidence, heights], dtype=np.float32)
     order = np.lexsort(keys)
     tied = np.count_nonzero(np.diff(keys[:, order], prepend=np.nan), axis=0) == 0
     return FusionTree(i[edge[order]], j[edge[order]], heights[order], tied)
