@@ -487,3 +487,21 @@ def test_a_row_at_the_mean_costs_no_more_memory():
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.2 * peaks[0]
+
+
+def test_patterns_of_a_few_yes_or_no_answers_are_mostly_found():
+    patterns, groups = np.kron(np.eye(4), [1, 1]) > 0, np.arange(2000) % 4
+    flips = np.random.default_rng(0).random((10, 2000, 8)) < 0.1
+    assert sum(fit(1.0 * (patterns[groups] ^ flip)).n_clusters_ == 4 for flip in flips) >= 8
+
+
+def test_the_arms_of_a_cross_mostly_stay_on():
+    rng = np.random.default_rng(0)
+    arms = rng.random((20, 1500)) * 1j ** rng.integers(4, size=(20, 1500))
+    assert sum(fit(rng.normal(np.c_[z.real, z.imag], 0.05)).n_clusters_ > 1 for z in arms) < 10
+
+
+def test_k_parts_large_groups_where_no_border_shows():
+    for points in np.random.default_rng(0).normal(size=(5, 300, 6)):
+        model = fit(points, n_clusters=8)
+        assert model.evidence_[6] == 0 and np.bincount(model.labels_).max() < 200

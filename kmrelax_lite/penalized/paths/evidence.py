@@ -80,6 +80,9 @@ def border_evidence(springs: Springs, labels: Array, a: Array, b: Array) -> Arra
     gap = _gap_scores(springs.points, borders, walks, starts, side, k, r)
     best = np.maximum(valley, gap) * (r <= sizes.sum(axis=0)[k] / 2)
 
+    # Where a shape widens on one side only, a chance hole on the other must not confirm it.
+    best *= r >= np.minimum(_best_ranks(best, k, r)[k], sizes[walked][side]) / 2
+
     scores = np.ones(pair.shape)
     scores[walked] = np.maximum.reduceat(best, starts)
     # A geometric mean, because on a mere slope one side thins out too.
@@ -112,6 +115,14 @@ def _can_score(borders: Borders, walks: Walks) -> Array:
     starts, k = walks.sides()
     grows = np.logical_or.reduceat(walks.exponent > 1 + borders.hole[k] / walks.depth, starts)
     return grows | (2 * walks.depth[starts] > borders.spacing + borders.hole)
+
+
+def _best_ranks(scores: Array, k: Array, r: Array) -> Array:
+    """The rank at which each border has its highest score, on either side."""
+    highest, ranks = np.zeros((2, k.max() + 1))
+    np.maximum.at(highest, k, scores)
+    np.maximum.at(ranks, k, r * (scores == highest[k]))
+    return ranks
 
 
 def _stretch(borders: Borders, walks: Walks, k: Array) -> Array:
