@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import ndimage
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -23,8 +22,9 @@ from kmrelax_lite._checks import (
 from kmrelax_lite._labels import first_members, in_order
 from kmrelax_lite.kmeans.centers import centers_of
 from kmrelax_lite.penalized.losses import Loss
-from kmrelax_lite.penalized.paths.evidence import LOPSIDED, THRESHOLD
+from kmrelax_lite.penalized.paths.evidence import THRESHOLD
 from kmrelax_lite.penalized.paths.linkage import linkage_matrix
+from kmrelax_lite.penalized.paths.membership import adopt_strays, loyalty, outnumbered, promptness
 from kmrelax_lite.penalized.paths.neighbors import nearest_points
 from kmrelax_lite.penalized.paths.path import PenalizedPath, penalized_path
 from kmrelax_lite.penalized.paths.springs import springs_of
@@ -47,8 +47,6 @@ LEAST_SIZE = 3
 SMALL_SHARE = 6
 # So many copies make a pile. Among fewer than NEIGHBORS distinct points, piles are the clusters.
 PILE = 5
-# A stray finds company only at this many times the median lambda of its cluster.
-LATE = 100
 
 
 class PenalizedClustering(ClusterMixin, BaseEstimator):
@@ -174,12 +172,12 @@ class PenalizedClustering(ClusterMixin, BaseEstimator):
             self.path_ = self.evidence_ = self._tree = None
 
         self._core = firmness > 0
-        labels = _adopt_strays(self._points, labels, self._core)
+        labels = adopt_strays(self._points, labels, self._core)
         sizes = np.bincount(labels, self._mass)
         self._labels = np.argsort(np.argsort(-sizes, kind="stable"))[labels]
         self.labels_, self.n_clusters_ = self._labels[self._index], len(sizes)
         self.strays_ = ~self._core[self._index]
-        self.membership_ = (firmness * _loyalty(graph, self._mass, labels))[self._index]
+        self.membership_ = (firmness * loyalty(graph, self._mass, labels))[self._index]
         self.cluster_centers_ = centers_of(rows, self.labels_, self.n_clusters_, row_weights)[0]
         return self
 
@@ -286,15 +284,10 @@ class PenalizedClustering(ClusterMixin, BaseEstimator):
         self.path_, self.converged_ = replace(path, levels=levels), path.converged
         self.evidence_ = tree.evidence[tree.evidence >= 0][::-1]
 
-        joined = _lambdas_of_joining(path, least / sizes.min())
-        usual = np.asarray(ndimage.median(joined, labels, np.arange(K)))[labels]
-        firmness = np.divide(usual, joined, np.ones(len(usual)), where=joined > usual)
-        strays = firmness < 1 / LATE
+        firmness = promptness(path, labels, least / sizes.min())
         if self.n_clusters:
-            parts = tree.cut(max(K, tree.count(THRESHOLD)))
-            own = np.bincount(parts, sizes)[parts]
-            strays |= LOPSIDED * own < ndimage.maximum(own, labels, np.arange(K))[labels]
-        return labels, np.where(strays, 0, firmness)
+            firmness[outnumbered(tree.cut(max(K, tree.count(THRESHOLD))), labels, sizes)] = 0
+        return labels, firmness
 
     def _single_lambda(self) -> float | None:
         """Refit at the middle one of the path's levels that show the clusters."""
@@ -302,7 +295,7 @@ class PenalizedClustering(ClusterMixin, BaseEstimator):
         def agrees(labels: Array) -> bool:
             core = ~self._in_small_clusters(labels)
             return len(np.unique(labels[core])) == self.n_clusters_ and np.array_equal(
-                _adopt_strays(self._points, labels, core), in_order(self._labels)
+                adopt_strays(self._points, labels, core), in_order(self._labels)
             )
 
         first = first_members(self._index)
@@ -310,31 +303,3 @@ class PenalizedClustering(ClusterMixin, BaseEstimator):
         return next(
             (lam for lam in lams[len(lams) // 2 :][:1] if agrees(self._solve(lam)[0])), None
         )
-
-
-def _lambdas_of_joining(path: PenalizedPath, least: float) -> Array:
-    """The first lambda at which each point lies in a cluster of `least` distinct points."""
-    joined = np.full(len(path.labels(0)), np.inf)
-    for t in reversed(range(len(path))):
-        joined[path.sizes(t)[path.labels(t)] >= least] = path.lams[t]
-    return joined
-
-
-def _adopt_strays(points: Array, labels: Array, core: Array) -> Array:
-    """Give each point outside the core the label of the nearest one inside, and renumber."""
-    labels = labels.copy()
-    if not core.all():
-        labels[~core] = labels[core][nearest_points(points[core], points[~core], 1)[1][:, 0]]
-    return in_order(np.unique(labels, return_inverse=True)[1])
-
-
-def _loyalty(graph: NeighborGraph, mass: Array, labels: Array) -> Array:
-    """The share of the weight of each row's edges that stays in its cluster.
-
-    A row has an edge to each copy of a neighbour, and one of weight 1 to each of its own copies.
-    """
-    ends, far_ends = np.r_[graph.i, graph.j], np.r_[graph.j, graph.i]
-    weight = np.tile(graph.weight, 2) * mass[far_ends]
-    leaves = np.tile(labels[graph.i] != labels[graph.j], 2)
-    total = np.bincount(ends, weight, len(labels)) + np.maximum(mass - 1, 0)
-    return 1 - np.bincount(ends, weight * leaves, len(labels)) / np.where(total > 0, total, 1)

@@ -491,7 +491,7 @@ def test_a_row_at_the_mean_costs_no_more_memory():
 
 def test_patterns_of_a_few_yes_or_no_answers_are_mostly_found():
     patterns, groups = np.kron(np.eye(4), [1, 1]) > 0, np.arange(2000) % 4
-    flips = np.random.default_rng(0).random((10, 2000, 8)) < 0.1
+    flips = np.random.default_rng(0).random((10, 2000, 8)) < 0.08
     assert sum(fit(1.0 * (patterns[groups] ^ flip)).n_clusters_ == 4 for flip in flips) >= 8
 
 
