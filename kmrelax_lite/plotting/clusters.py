@@ -82,7 +82,9 @@ def set_plane(ax: Axes, X: ArrayLike, points: Array) -> Callable[[Array], Array]
         names = list(columns)
     for axis, name in zip([ax.xaxis, ax.yaxis], names):
         axis.set_label_text(_plain(name))
-    ax.set_aspect("equal", adjustable="datalim")
+    # Matplotlib cannot widen the limits of axes that share both of them.
+    shared = ax in ax.get_shared_x_axes() and ax in ax.get_shared_y_axes()
+    ax.set_aspect("equal", adjustable="box" if shared else "datalim")
     return lambda rows: (rows - origin) @ view
 
 

@@ -71,3 +71,12 @@ def test_a_large_sparse_matrix_is_drawn_as_the_means_of_cells(ax):
 def test_a_matrix_can_be_drawn_on_axes_with_fixed_ticks(ax):
     ax.set_xticks([0.25])
     assert (plot_matrix(np.eye(4), ax=ax).get_xticks() % 1 == 0).all()
+
+
+def test_axes_that_share_both_limits_are_drawn_to_scale():
+    figure = Figure()
+    for ax in figure.subplots(1, 2, sharex=True, sharey=True):
+        plot_clusters([[0, 0], [4, 1]], ax=ax)
+    figure.draw_without_rendering()
+    origin, corner = ax.transData.transform([[0, 0], [1, 1]])
+    assert np.isclose(*(corner - origin))
