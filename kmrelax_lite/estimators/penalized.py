@@ -64,9 +64,9 @@ class PenalizedClustering(ClusterMixin, BaseEstimator):
     Copies of a point add to its weight. They count as separate draws only on a grid, where rounding
     has gathered them. If there are under ten distinct points, and piles of five or more copies
     hold most of the rows, the piles are clusters. Up to ten rows that differ by a millionth of the
-    distance to the next are copies. The gaps that rounding leaves in a feature of ten or more
-    values are no borders. Distances are Euclidean, so standardize features that have different
-    units.
+    distance to the next are copies. Ten or more evenly spaced values of a feature are taken for a
+    rounded scale, whose gaps are not borders; fewer may be categories. Distances are Euclidean, so
+    standardize features that have different units.
 
     Parameters
     ----------

@@ -87,3 +87,60 @@ def test_standardized_answers_give_the_clusters_of_the_raw_ones(seed):
     means = np.array([[1.5, 2, 4.5, 3], [4.5, 2, 2, 3], [3, 4.5, 3, 2]])
     ratings = rng.normal(means[groups], 0.55).round().clip(1, 5)
     assert adjusted_rand_score(groups, labels_of(scale(ratings))) > 0.95
+
+
+def rows_of_codes(count, spread, size=80):
+    groups = np.arange(count).repeat(size)
+    return np.c_[groups, np.random.default_rng(count).normal(0, spread, len(groups))], groups
+
+
+@pytest.mark.parametrize("height", [5, 1000])
+def test_an_outlier_does_not_make_narrow_layers_broad(height):
+    points, groups = rows_of_codes(12, 0.05)
+    points[0, 1] = height
+    assert adjusted_rand_score(groups[1:], labels_of(points)[1:]) == 1
+
+
+@pytest.mark.parametrize(("count", "spread", "shift"), [(12, 0.05, [0, 500]), (3, 0.3, [30, 30])])
+def test_distant_copies_of_layers_keep_their_clusters(count, spread, shift):
+    points, groups = rows_of_codes(count, spread, size=200)
+    copies = np.vstack([points + k * np.array(shift) for k in range(4)])
+    truth = np.concatenate([groups + k * count for k in range(4)])
+    assert adjusted_rand_score(truth, labels_of(copies)) > 0.99
+
+
+def test_exact_sites_with_a_small_measurement_are_clusters():
+    points, groups = rows_of_codes(100, 0.05, size=30)
+    sites = np.c_[groups // 10, groups % 10, points[:, 1]]
+    assert adjusted_rand_score(groups, labels_of(sites)) > 0.98
+
+
+def test_a_blob_beside_categories_does_not_make_them_a_scale():
+    points, groups = rows_of_codes(4, 1, size=300)
+    blob = np.random.default_rng(0).normal([9, 0], 1, (400, 2))
+    assert adjusted_rand_score(np.r_[groups, [4] * 400], labels_of(np.r_[points, blob])) > 0.99
+
+
+@pytest.mark.parametrize("flaw", ["imputed", "unrounded", "single precision"])
+def test_a_few_values_off_the_scale_leave_no_layers(flaw):
+    exact = np.random.default_rng(0).normal(20, 1, (3000, 2))
+    points = layers(exact, 0.3)
+    rows, values = {
+        "imputed": (30, exact[:, 0].mean()),
+        "unrounded": (8, exact[:8, 0]),
+        "single precision": (1500, points[:1500, 0].astype(np.float32)),
+    }[flaw]
+    points[:rows, 0] = values
+    assert not labels_of(points).any()
+
+
+@pytest.mark.parametrize("step", [1.5, 1.9, 2, 2.5, 3, 5])
+def test_a_lattice_with_unequal_steps_is_one_cluster(step):
+    assert not labels_of(lattice((40, 15), (1, step))).any()
+
+
+def test_survey_weights_on_a_grid_are_not_counts():
+    rng = np.random.default_rng(0)
+    samples = zip((rng.normal(size=(20, 600, 2)) / 0.3).round(), rng.lognormal(0, 2, (20, 600)))
+    fits = [PenalizedClustering().fit(points, sample_weight=w) for points, w in samples]
+    assert sum(fit.n_clusters_ > 1 for fit in fits) <= 3

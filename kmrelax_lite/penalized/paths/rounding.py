@@ -1,17 +1,20 @@
 """What rounding does to points, so that the test does not take it for structure (chapter 12)."""
 
 import numpy as np
-from scipy.ndimage import median_filter
+from scipy.ndimage import median, median_filter
 
 from kmrelax_lite._checks import Array
+from kmrelax_lite._labels import components
 from kmrelax_lite.penalized.paths.weights import TIE, NeighborGraph
 
-# Two distances on a grid are equal if they agree to within this share.
+# Distances on a grid, and values in a layer, agree to within this share of the least distance.
 SAME_STEP = 1e-3
-# Fewer distinct values than this may be categories, and not the marks of a scale.
-SCALE_VALUES = 10
-# Their steps are alike if they are within this factor of the grid's, as after standardizing.
+# Fewer steps than this may part categories, and not the marks of a scale.
+SCALE_STEPS = 9
+# Steps are alike if they are within this factor, as after standardizing or where a mark is unused.
 ALIKE = 2
+# A layer is about this many times as broad as the median distance between two of its points.
+BREADTH = 4
 
 
 def on_grid(graph: NeighborGraph) -> Array:
@@ -26,34 +29,59 @@ def on_grid(graph: NeighborGraph) -> Array:
 def without_layers(points: Array, graph: NeighborGraph) -> Array:
     """The points, moved so that a coarsely rounded feature leaves no gaps between its values."""
     first, middle = graph.radii[:, [0, (graph.radii.shape[1] - 1) // 2]].T
-    shared = points == points[graph.nearest[:, :2][:, -1]]
+    noise = SAME_STEP * np.median(first)
+    # Whether each point shares each feature's value with its first and its second neighbour.
+    shared = [abs(points - points[graph.nearest[:, :rank][:, -1]]) <= noise for rank in (2, 3)]
+    layered = np.any(shared[0] & shared[1], axis=0) & (ALIKE * np.ptp(points, axis=0) > first.min())
     # On a grid, most points differ from their first neighbour in just one feature.
-    unit = np.quantile(first * (np.sum(~shared, axis=1) == 1), 0.5, method="lower")
-    ranges = np.ptp(points, axis=0)
-    # Layers that are narrower than the step between them are clusters, however many there are.
-    breadth = np.sort(np.append(ranges, 0))[-2]
+    unit = np.quantile(first * (np.sum(~shared[0], axis=1) == 1), 0.5, method="lower")
+    harmless = np.where(on_grid(graph), ALIKE * first - noise, middle + noise)
 
     moved, rng = points.copy(), np.random.default_rng(0)
-    for feature in np.flatnonzero(shared.any(axis=0) & (ALIKE * ranges > first.min())):
-        values, index = np.unique(points[:, feature], return_inverse=True)
-        if len(values) < SCALE_VALUES:
-            moved[:, feature] = _evened(values, unit)[index]
-        else:
-            step = _steps(values)[index].clip(max=breadth)
-            step *= step > (1 + SAME_STEP) * middle
+    for feature in np.flatnonzero(layered):
+        values, layer = _layers(points[:, feature], noise)
+        marked = np.bincount(layer) > 1
+        moved[:, feature] += _evening(values, marked, unit)[layer]
+        step = _steps(values, marked)[layer]
+        if np.any(step > harmless):
+            step = np.minimum(step * (step > harmless), _breadth(points, graph, layer, rng))
             moved[:, feature] += step * rng.uniform(-0.5, 0.5, len(points))
     return moved
 
 
-def _evened(values: Array, unit: float) -> Array:
-    """The values, with each step that is about the unit made equal to it."""
+def _layers(column: Array, noise: float) -> tuple[Array, Array]:
+    """The values that differ by more than the noise, and each point's place among them."""
+    values = np.sort(column)
+    values = values[np.diff(values, prepend=-np.inf) > noise]
+    return values, np.searchsorted(values, column, side="right") - 1
+
+
+def _evening(values: Array, marked: Array, unit: float) -> Array:
+    """The shifts of the values that make each gap of about the unit between marks equal to it."""
     gaps = np.diff(values)
     alike = (gaps < ALIKE * unit) & (unit < ALIKE * gaps) & (abs(gaps - unit) > TIE * unit)
-    return values + np.append(0, np.cumsum(alike * (unit - gaps)))
+    return np.append(0, np.cumsum((alike & marked[1:] & marked[:-1]) * (unit - gaps)))
 
 
-def _steps(values: Array) -> Array:
-    """Each value's distance to the nearest other, but at most the median of the steps around."""
-    gaps = np.diff(values)
-    gaps = np.minimum(gaps, median_filter(gaps, SCALE_VALUES - 1, mode="mirror"))
-    return np.minimum(np.append(np.inf, gaps), np.append(gaps, np.inf))
+def _steps(values: Array, marked: Array) -> Array:
+    """The step of the scale at each value, or 0 if that is no mark of a scale."""
+    marks, steps = values[marked], np.zeros(len(values))
+    if len(marks) > SCALE_STEPS:
+        gaps = np.diff(marks)
+        usual = median_filter(gaps, SCALE_STEPS, mode="mirror")
+        within = gaps < (ALIKE + SAME_STEP) * usual
+        scale = np.append(0, np.cumsum(~within))
+        length = np.bincount(scale[1:], within * gaps / usual)[scale]
+        step = np.minimum(np.append(np.inf, usual), np.append(usual, np.inf))
+        steps[marked] = step * (length.round() >= SCALE_STEPS)
+    return steps
+
+
+def _breadth(points: Array, graph: NeighborGraph, layer: Array, rng: np.random.Generator) -> Array:
+    """About how broad each point's layer is, within the point's component of the graph."""
+    n = len(points)
+    piece = np.unique(components(graph.i, graph.j, n) * n + layer, return_inverse=True)[1]
+    order = np.lexsort([rng.random(n), piece])
+    apart = np.linalg.norm(np.diff(points[order], axis=0), axis=1)
+    apart = np.append(0, apart * (np.diff(piece[order]) == 0))
+    return BREADTH * np.asarray(median(apart, piece[order], np.arange(piece.max() + 1)))[piece]
