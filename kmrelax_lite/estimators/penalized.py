@@ -64,8 +64,9 @@ class PenalizedClustering(ClusterMixin, BaseEstimator):
     Copies of a point add to its weight. They count as separate draws only on a grid, where rounding
     has gathered them. If there are under ten distinct points, and piles of five or more copies
     hold most of the rows, the piles are clusters. Up to ten rows that differ by a millionth of the
-    distance to the next are copies. Ten or more evenly spaced values of a feature are taken for a
-    rounded scale, whose gaps are not borders; fewer may be categories. Distances are Euclidean, so
+    distance to the next are copies. Ten or more roughly evenly spaced values of a feature are taken
+    for a rounded scale, whose gaps are not borders, if the points at each value spread wider than
+    the step. Give each category of a coded feature its own column. Distances are Euclidean, so
     standardize features that have different units.
 
     Parameters

@@ -139,8 +139,26 @@ def test_a_lattice_with_unequal_steps_is_one_cluster(step):
     assert not labels_of(lattice((40, 15), (1, step))).any()
 
 
-def test_survey_weights_on_a_grid_are_not_counts():
+def test_narrow_layers_are_not_moved():
+    points = rows_of_codes(12, 0.1)[0]
+    assert np.array_equal(moved(points), points)
+
+
+def test_distant_points_do_not_stop_the_evening():
+    grid, cloud = lattice((5, 5), (1, 1.4)), np.random.default_rng(0).normal(500, 1, (300, 2))
+    assert np.allclose(moved(np.r_[grid, cloud])[:25], lattice((5, 5), 1))
+
+
+@pytest.mark.parametrize("scatter", [0.1, 1])
+def test_fractional_weights_on_a_grid_keep_the_valleys(scatter):
+    rng, groups = np.random.default_rng(0), np.arange(900) % 3
+    points = rng.normal(np.c_[6 * groups, 0 * groups]).round()
+    model = PenalizedClustering().fit(points, sample_weight=rng.lognormal(0, scatter, 900))
+    assert adjusted_rand_score(groups, model.labels_) > 0.95
+
+
+def test_survey_weights_scaled_to_their_effective_number_make_no_peaks():
     rng = np.random.default_rng(0)
-    samples = zip((rng.normal(size=(20, 600, 2)) / 0.3).round(), rng.lognormal(0, 2, (20, 600)))
-    fits = [PenalizedClustering().fit(points, sample_weight=w) for points, w in samples]
-    assert sum(fit.n_clusters_ > 1 for fit in fits) <= 3
+    samples = zip((rng.normal(size=(20, 600, 2)) / 0.3).round(), rng.lognormal(7, 2, (20, 600)))
+    fits = [PenalizedClustering().fit(X, sample_weight=w * w.sum() / (w @ w)) for X, w in samples]
+    assert sum(fit.n_clusters_ > 1 for fit in fits) <= 2

@@ -18,7 +18,7 @@ BREADTH = 4
 
 
 def on_grid(graph: NeighborGraph) -> Array:
-    """Whether each point is as near to its first neighbour as its second neighbour is to its own.
+    """Whether each point and its second neighbour are equally far from their first neighbours.
 
     This holds even if the features have different steps.
     """
@@ -27,14 +27,13 @@ def on_grid(graph: NeighborGraph) -> Array:
 
 
 def without_layers(points: Array, graph: NeighborGraph) -> Array:
-    """The points, moved so that a coarsely rounded feature leaves no gaps between its values."""
+    """The points, with rounded scales dithered, and with a grid's nearly equal steps made equal."""
     first, middle = graph.radii[:, [0, (graph.radii.shape[1] - 1) // 2]].T
     noise = SAME_STEP * np.median(first)
     # Whether each point shares each feature's value with its first and its second neighbour.
     shared = [abs(points - points[graph.nearest[:, :rank][:, -1]]) <= noise for rank in (2, 3)]
     layered = np.any(shared[0] & shared[1], axis=0) & (ALIKE * np.ptp(points, axis=0) > first.min())
-    # On a grid, most points differ from their first neighbour in just one feature.
-    unit = np.quantile(first * (np.sum(~shared[0], axis=1) == 1), 0.5, method="lower")
+    unit = _unit(graph, np.sum(~shared[0], axis=1) == 1)
     harmless = np.where(on_grid(graph), ALIKE * first - noise, middle + noise)
 
     moved, rng = points.copy(), np.random.default_rng(0)
@@ -44,9 +43,18 @@ def without_layers(points: Array, graph: NeighborGraph) -> Array:
         moved[:, feature] += _evening(values, marked, unit)[layer]
         step = _steps(values, marked)[layer]
         if np.any(step > harmless):
-            step = np.minimum(step * (step > harmless), _breadth(points, graph, layer, rng))
+            # Layers that are narrower than the step between them are clusters, however many.
+            step *= (step > harmless) & (step < _breadth(points, graph, layer, rng))
             moved[:, feature] += step * rng.uniform(-0.5, 0.5, len(points))
     return moved
+
+
+def _unit(graph: NeighborGraph, single_step: Array) -> float:
+    """The median first distance of the points that are amid a grid and take a single step, or 0."""
+    # A lone point can be on a grid by chance.
+    amid = on_grid(graph)[graph.nearest].mean(axis=1) > 1 / 2
+    steps = graph.radii[amid & single_step, 0]
+    return np.quantile(steps, 0.5, method="lower") if len(steps) else 0
 
 
 def _layers(column: Array, noise: float) -> tuple[Array, Array]:

@@ -35,7 +35,7 @@ class Springs:
     in the columns of their other ends. Row v of `texture` has three logarithms: of the point's
     distance to its second neighbour over that to its first, of the former alone, and of the number
     of points within two steps, each to one of `n_neighbors`. Point v's mass fell there in
-    `draws[v]` independent parts.
+    `draws[v]` independent parts. Points with a rounded feature may have been moved.
     """
 
     points: Array
@@ -52,7 +52,8 @@ class Springs:
 
 def springs_of(points: Array, mass: Array, graph: NeighborGraph) -> Springs:
     """Make a spring of each edge, so that the stiffness of a cut measures the density along it."""
-    draws = _draws(mass, graph)
+    # Rounding gathers separate draws on a grid. Elsewhere copies are one draw.
+    draws = np.where(on_grid(graph), mass / max(mass.min(), 1), 1).clip(1)
     n_neighbors, moved = graph.nearest.shape[1] - 1, without_layers(points, graph)
     if not np.array_equal(moved, points):
         points, graph = moved, neighbor_graph(moved, n_neighbors)
@@ -72,14 +73,6 @@ def springs_of(points: Array, mass: Array, graph: NeighborGraph) -> Springs:
     has_double = DOUBLE * graph.radii[:, 0] < graph.radii[:, 1]
     texture, draws = _texture(graph, has_double), draws / (1 + has_double)
     return Springs(points, i, j, length, stiffness, incident, mass, texture, draws, n_neighbors)
-
-
-def _draws(mass: Array, graph: NeighborGraph) -> Array:
-    """Rounding gathers separate draws on a grid. Elsewhere copies are one draw."""
-    counts = mass / max(mass.min(), 1)
-    # Weights such as a survey's count nothing, and their scatter is no sign of a valley.
-    counted = any(np.allclose(m, m.round(), rtol=TIE) for m in (mass, counts))
-    return np.where(counted & on_grid(graph), counts, 1).clip(1)
 
 
 def _texture(graph: NeighborGraph, has_double: Array) -> Array:
