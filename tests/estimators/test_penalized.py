@@ -505,3 +505,8 @@ def test_k_parts_large_groups_where_no_border_shows():
     for points in np.random.default_rng(0).normal(size=(5, 300, 6)):
         model = fit(points, n_clusters=8)
         assert model.evidence_[6] == 0 and np.bincount(model.labels_).max() < 200
+
+
+def test_small_groups_in_a_crowd_are_mostly_found():
+    samples = [make_mixture(160, 20, 20, separation=8, random_state=seed) for seed in range(10)]
+    assert np.mean([adjusted_rand_score(y, fit(x).labels_) for x, y in samples]) > 0.6

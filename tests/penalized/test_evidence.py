@@ -7,7 +7,8 @@ from scipy.sparse.csgraph import floyd_warshall
 from scipy.spatial.distance import cdist
 
 from kmrelax_lite import knn_weights
-from kmrelax_lite.penalized.paths.evidence import THRESHOLD, border_evidence
+from kmrelax_lite.penalized.paths.evidence import THRESHOLD, border_evidence, crowding
+from kmrelax_lite.penalized.paths.forest import Forest
 from kmrelax_lite.penalized.paths.springs import springs_of, within_two_steps
 from kmrelax_lite.penalized.paths.walks import walk
 from kmrelax_lite.penalized.paths.weights import neighbor_graph
@@ -144,3 +145,26 @@ def test_gap_scores_match_spans_taken_one_by_one(sizes, monkeypatch):
     beta = max(reached / 21, 1.2 * min(2 * reached / len(S), 1)) ** min(3 * rho, 1)
     gamma = np.sqrt(1 + (4.5 * delta / deepest) ** 2)
     assert evidence(X, S) == pytest.approx(beta * gamma * expected)
+
+
+def test_crowding_has_the_values_of_the_chapter():
+    borders, counts = np.array([[8, 9, 2], [12, 8, 7]]), np.array([[10, 2000, 10], [50, 900, 10]])
+    assert crowding(borders, counts) == pytest.approx([1.75, 1.04, 1], abs=0.005)
+
+
+def test_a_border_is_weighed_among_the_clusters_that_are_left():
+    X = np.random.default_rng(0).normal(8 * np.eye(8).repeat(8, axis=0))
+    graph = springs(X)
+    forest = Forest(np.ones(64), graph.i, graph.j, graph.stiffness, 0 * graph.i)
+    forest.settle(graph, 3, THRESHOLD)
+    labels = forest.labels
+    assert np.bincount(labels).tolist() == [8] * 8
+
+    cuts = np.zeros((8, 8))
+    np.add.at(cuts, (labels[graph.i], labels[graph.j]), graph.stiffness)
+    cuts = (cuts + cuts.T) * (1 - np.eye(8))
+    borders = np.sqrt(cuts).sum(axis=1) ** 2 / cuts.sum(axis=1)
+    q = np.maximum(np.minimum(borders[forest.a], borders[forest.b]) / 2, 1)
+    eta = np.sqrt((1 / 8 + 1 / 90) / (1 / (8 * q) + 1 / 90))
+    alone = border_evidence(graph, labels, forest.a, forest.b)
+    assert eta.max() > 1.2 and forest.evidence == pytest.approx(eta * alone)

@@ -90,6 +90,21 @@ def border_evidence(springs: Springs, labels: Array, a: Array, b: Array) -> Arra
     return borders.expansion * _stretch(borders, walks, k) * score
 
 
+def crowding(borders: Array, counts: Array) -> Array:
+    """The chapter's factor eta, from each side's effective number of borders and of points.
+
+    One unlucky score among its borders would merge a cluster, so each is credited with the error of
+    a mean. Borders count in pairs, since even a piece of a curve has two.
+    """
+    r, q = counts.min(axis=0), np.maximum(borders.min(axis=0) / 2, 1)
+    return _error(r) / _error(q * r)
+
+
+def _error(draws: Array) -> Array:
+    """The standard deviation of the logarithm of an exponent that so many draws measure."""
+    return np.sqrt(1 / draws + 1 / ENOUGH_POINTS)
+
+
 def _describe(springs: Springs, members: sparse.csr_array, pair: Array) -> Borders:
     count, mass = np.diff(members.indptr)[pair], (members @ springs.mass)[pair]
     ratio, second, reached = (members @ springs.texture).T[:, pair]
@@ -139,9 +154,8 @@ def _stretch(borders: Borders, walks: Walks, k: Array) -> Array:
 def _valley_scores(borders: Borders, walks: Walks, k: Array, r: Array, draws: Array) -> Array:
     """How far the growth exponent at each horizon exceeds what chance explains."""
     chance = 1 + borders.hole[k] / walks.depth
-    error = np.sqrt(1 / draws + 1 / ENOUGH_POINTS)
     tries = np.sqrt(2 * np.log(borders.sizes.sum(axis=0)[k] / r))
-    return np.log(walks.exponent / chance) / (error * tries)
+    return np.log(walks.exponent / chance) / (_error(draws) * tries)
 
 
 def _gap_scores(

@@ -4,7 +4,7 @@ import numpy as np
 
 from kmrelax_lite._checks import Array
 from kmrelax_lite._labels import components, group_pairs
-from kmrelax_lite.penalized.paths.evidence import border_evidence
+from kmrelax_lite.penalized.paths.evidence import border_evidence, crowding
 from kmrelax_lite.penalized.paths.springs import Springs
 
 UNTESTED = -1.0
@@ -15,14 +15,15 @@ class Forest:
 
     It starts from points of the given sizes, and edges (a, b) in order from the stiffest. Then
     border k lies between the clusters a[k] and b[k]. It has a total stiffness or `cut`, the first
-    `level` of the path that fuses any of its edges, the number of its stiffest `edge`, and its
-    `evidence` once that is needed.
+    `level` of the path that fuses any of its edges, and the number of its stiffest `edge`. Once it
+    is tested it has the evidence that it shows `alone`, and its `evidence` in the present crowd.
     """
 
     def __init__(self, sizes: Array, a: Array, b: Array, cut: Array, level: Array) -> None:
         self.sizes, self.labels = sizes, np.arange(len(sizes))
         self.a, self.b, self.cut, self.level = a, b, cut, level
-        self.edge, self.evidence = np.arange(len(a)), np.full(len(a), UNTESTED)
+        self.edge, self.alone = np.arange(len(a)), np.full(len(a), UNTESTED)
+        self.evidence = self.alone.copy()
         self._mergers = [(self.edge[:0], level[:0], self.evidence[:0], sizes[:0], sizes[:0])]
 
     def mergers(self) -> tuple[Array, ...]:
@@ -39,8 +40,9 @@ class Forest:
             level = max(level + 1, self.level[chosen].min())
             due = chosen[self.level[chosen] <= level]
             large = np.minimum(self.sizes[self.a[due]], self.sizes[self.b[due]]) >= least
-            if len(new := due[large & (self.evidence[due] == UNTESTED)]):
-                self.evidence[new] = border_evidence(springs, self.labels, self.a[new], self.b[new])
+            if len(new := due[large & (self.alone[due] == UNTESTED)]):
+                self.alone[new] = border_evidence(springs, self.labels, self.a[new], self.b[new])
+                self._weigh()
             if len(weak := due[self.evidence[due] < bar]):
                 self._merge(weak)
 
@@ -78,7 +80,17 @@ class Forest:
         self.cut = np.append(self.cut[kept], np.add.reduceat(self.cut[pooled], starts))
         self.level = np.append(self.level[kept], np.minimum.reduceat(self.level[pooled], starts))
         self.edge = np.append(self.edge[kept], np.minimum.reduceat(self.edge[pooled], starts))
-        self.evidence = np.append(self.evidence[kept], np.full(len(starts), UNTESTED))
+        self.alone = np.append(self.alone[kept], np.full(len(starts), UNTESTED))
+        self._weigh()
+
+    def _weigh(self) -> None:
+        """Bring the evidence up to date with the tests, and with the borders of each cluster."""
+        self.evidence = self.alone.copy()
+        if len(scored := np.flatnonzero(self.alone > 0)):
+            ends, cuts = np.r_[self.a, self.b], np.r_[self.cut, self.cut]
+            sides = np.array([self.a[scored], self.b[scored]])
+            borders = np.bincount(ends, np.sqrt(cuts))[sides] ** 2 / np.bincount(ends, cuts)[sides]
+            self.evidence[scored] *= crowding(borders, np.bincount(self.labels)[sides])
 
 
 def rounded_log(values: Array) -> Array:
