@@ -27,6 +27,7 @@ from kmrelax_lite.penalized.paths.linkage import linkage_matrix
 from kmrelax_lite.penalized.paths.membership import adopt_strays, loyalty, outnumbered, promptness
 from kmrelax_lite.penalized.paths.neighbors import nearest_points
 from kmrelax_lite.penalized.paths.path import PenalizedPath, penalized_path
+from kmrelax_lite.penalized.paths.sketch import sketch_path
 from kmrelax_lite.penalized.paths.springs import springs_of
 from kmrelax_lite.penalized.paths.tree import FusionTree, grow_tree
 from kmrelax_lite.penalized.paths.weights import (
@@ -36,6 +37,7 @@ from kmrelax_lite.penalized.paths.weights import (
     neighbor_graph,
 )
 from kmrelax_lite.penalized.penalties import Penalty
+from kmrelax_lite.penalized.problem import pose
 from kmrelax_lite.penalized.solve import solve_penalized
 
 __all__ = ["PenalizedClustering"]
@@ -111,10 +113,8 @@ class PenalizedClustering(ClusterMixin, BaseEstimator):
     evidence_ : ndarray or None
         The evidence of each tested border, from the strongest, unless `lam` is a number. The first
         ``n_clusters_ - 1`` stand. The choice was close if the next is nearly as strong.
-    path_ : PenalizedPath or None
-        The rough path that proposed the fusions, unless `lam` is a number.
     converged_ : bool
-        Whether the solver finished.
+        Whether the solver finished, if `lam` is a number. Otherwise True: the tree has no limit.
 
     Examples
     --------
@@ -126,7 +126,6 @@ class PenalizedClustering(ClusterMixin, BaseEstimator):
     (2, [200, 200])
     """
 
-    path_: PenalizedPath | None
     evidence_: Array | None
     _tree: FusionTree | None
 
@@ -166,11 +165,12 @@ class PenalizedClustering(ClusterMixin, BaseEstimator):
 
         if self.lam == "auto":
             labels, firmness = self._cut_tree(graph)
-            self._lam: list[float | None] = []
+            self.converged_ = True
+            self._known: dict[str, Any] = {}
         else:
             labels, strays, self.converged_ = self._solve(float(self.lam))
-            firmness, self._lam = 1.0 - strays, [float(self.lam)]
-            self.path_ = self.evidence_ = self._tree = None
+            firmness, self._known = 1.0 - strays, {"lam": float(self.lam), "path": None}
+            self.evidence_ = self._tree = None
 
         self._core = firmness > 0
         labels = adopt_strays(self._points, labels, self._core)
@@ -199,9 +199,19 @@ class PenalizedClustering(ClusterMixin, BaseEstimator):
         attribute makes the refit, to be sure.
         """
         check_is_fitted(self)
-        if not self._lam:
-            self._lam.append(self._single_lambda())
-        return self._lam[0]
+        if "lam" not in self._known:
+            self._known["lam"] = self._single_lambda()
+        return self._known["lam"]
+
+    @property
+    def path_(self) -> PenalizedPath | None:
+        """The model's rough path, unless `lam` is a number. Its first use computes it."""
+        check_is_fitted(self)
+        if "path" not in self._known:
+            path = penalized_path(self._points, rough=True, progress=self.progress, **self._model)
+            levels = tuple(replace(level, _labels=level._labels[self._index]) for level in path)
+            self._known["path"] = replace(path, levels=levels)
+        return self._known["path"]
 
     @property
     def linkage_(self) -> Array | None:
@@ -271,21 +281,18 @@ class PenalizedClustering(ClusterMixin, BaseEstimator):
 
     def _cut_tree(self, graph: NeighborGraph) -> tuple[Array, Array]:
         """The labels, and how promptly each point joins its cluster, which is 0 for a stray."""
-        path = penalized_path(self._points, rough=True, progress=self.progress, **self._model)
+        sketch = sketch_path(pose(self._points, 0, **self._model).f, self.progress)
         least, threshold = self._least(min(self._few(), LEAST_SIZE)), THRESHOLD / self.resolution
         piled = np.average(self._mass >= PILE, weights=self._mass) > 1 / 2
         if piled and len(self._points) < NEIGHBORS:  # No two sides could be measured.
             least, threshold = PILE if self.min_cluster_size == "auto" else least, 0
         springs, sizes = springs_of(self._points, self._mass, graph), np.maximum(self._mass, 1)
-        tree = self._tree = grow_tree(springs, path, sizes, least)
+        tree = self._tree = grow_tree(springs, sketch, sizes, least)
         K = tree.attainable(self.n_clusters) if self.n_clusters else tree.count(threshold)
         labels = tree.cut(K)
-
-        levels = tuple(replace(level, _labels=level._labels[self._index]) for level in path)
-        self.path_, self.converged_ = replace(path, levels=levels), path.converged
         self.evidence_ = tree.evidence[tree.evidence >= 0][::-1]
 
-        firmness = promptness(path, labels, least / sizes.min())
+        firmness = promptness(sketch.joining_lams(least / sizes.min()), labels)
         if self.n_clusters:
             firmness[outnumbered(tree.cut(max(K, tree.count(THRESHOLD))), labels, sizes)] = 0
         return labels, firmness

@@ -206,3 +206,11 @@ def test_an_early_stop_warns():
 def test_bad_lambdas_are_named(lams):
     with pytest.raises(ValueError, match="lams must"):
         penalized_path(X, lams)
+
+
+def test_a_rough_robust_path_in_many_features_ends_soon_after_all_must_have_fused():
+    n, p = 40, 60
+    X = np.random.default_rng(0).normal(size=(n, p))
+    path = penalized_path(X, loss="absolute", penalty="linf", weights=None, rough=True)
+    # Slopes g at the median are balanced by the flows (g_i - g_j) / n, of l1 norm at most 2 p / n.
+    assert path.n_clusters[-1] == 1 and path.lams[-1] < 3 * (2 * p / n)

@@ -28,6 +28,8 @@ WORTH_CONTRACTING = 0.01
 YIELD = 0.25
 # Rounding hides any error below this.
 LEAST_TOL = 1e-14
+# A pair still pulls if lengthening it by this factor would cost more.
+STRETCH = 1.001
 
 
 class Ascent:
@@ -48,7 +50,15 @@ class Ascent:
     @cached_property
     def first_fusions(self) -> float:
         """The lambda at which fusion is under way, roughly. Infinite if nothing can fuse."""
-        return self.network.first_fusions()
+        return float(self.network.first_fusions(np.zeros(len(self.network.mass), dtype=int))[0])
+
+    @property
+    def finished(self) -> bool:
+        """Whether no pair is still pulled together, so that no larger lambda would differ."""
+        if self.f.convex:
+            return not self.solution.graph.n_edges
+        z, penalty = self.solution.arguments(self.f), self.f.penalty
+        return bool((penalty.value(STRETCH * z) <= penalty.value(z)).all())
 
     def solve(self, lam: float, tol: float, budget: Budget) -> bool:
         """Move on to a lambda that is no smaller, and say whether the budget was enough."""
@@ -63,6 +73,15 @@ class Ascent:
         if self.stride and not (self.f.convex or self.f.loss.quadratic):
             self._loosen()
         return self._settle(tol, budget, renew=not self.f.convex)
+
+    def sketch(self, lam: float, steps: int) -> None:
+        """Move on in so many steps, under the squared loss, and contract what has nearly met."""
+        self._predict(lam)
+        self.solution = self.network.climb(self.solution, lam, 0.0, Budget(), steps)[0]
+        if len(fused := self.network.fused(self.solution, lam, np.inf)):
+            self._contract(fused)
+        if not self.f.convex:
+            self._renew_tangent()
 
     def _predict(self, lam: float) -> None:
         """Continue the solution along the line through its last two values, in log lambda."""

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from kmrelax_lite._checks import Array
+from kmrelax_lite._labels import order_within
 from kmrelax_lite.penalized.budget import Budget
 from kmrelax_lite.penalized.losses import Squared
 from kmrelax_lite.penalized.norms import dots, dual_norms, lengths, packed, project, scale_rows
@@ -34,6 +35,8 @@ ROPES_PACE = (ROPES_ALPHA, STEP * 4 / ROPES_ALPHA, THETA)
 SPRINGS = 0.5
 # Rounding moves a centroid by up to this many units in its last place.
 NOISE = 10
+# A robust loss's force is bounded. At any lambda, a node that is left this share has not settled.
+UNSETTLED = 0.1
 # A flow above this share of its capacity is taut, but for rounding.
 TAUT = 1 - 1e-5
 # A slack edge has fused once it is CLOSE * sqrt(tol) times as long as it was, and at most SHORT,
@@ -105,8 +108,17 @@ class Network:
             np.multiply(strength, (sign / self.mass).take(nodes), out=entries[:, side])
         return summing_matrix(ends, len(self.mass), entries)
 
-    def first_fusions(self) -> float:
-        """The lambda at which fusion would be under way, if the nodes kept their first speeds."""
+    def first_fusions(self, parts: Array) -> Array:
+        """For each part of the nodes, the lambda at which fusion would be under way, if ever."""
+        meetings = self._meetings()
+        ascending, sizes = meetings[order_within(parts, meetings)], np.bincount(parts)
+        last = np.maximum(np.bincount(parts, meetings < np.inf) - 1, 0)
+        places = sizes.cumsum() - sizes + np.outer([TIGHT_SHARE, UNDER_WAY], last).astype(int)
+        tight, usual = ascending[places]
+        return np.minimum(TIGHT_LEAD * tight, usual)
+
+    def _meetings(self) -> Array:
+        """The lambda at which each node would meet a neighbour, if all kept their first speeds."""
         graph = self.graph
         distances, closing = self._first_approach()
         # A hub soon stands among its neighbours, so it counts for the less, the more edges it has.
@@ -120,10 +132,7 @@ class Network:
         meetings = np.full(len(self.mass), np.inf)
         for ends in graph.pairs:
             np.minimum.at(meetings, ends, lams)
-        if not len(meetings := meetings[meetings < np.inf]):
-            return np.inf
-        tight, usual = np.quantile(meetings, [TIGHT_SHARE, UNDER_WAY], method="lower")
-        return float(min(TIGHT_LEAD * tight, usual))
+        return meetings
 
     def _first_approach(self) -> tuple[Array, Array]:
         """Each edge's length, and the speed at which it shrinks if every flow is taut."""
@@ -203,6 +212,8 @@ class Network:
     def _precision(self, mu: Array, lam: float, enough: float) -> tuple[Any, float, Array]:
         """The type to compute in, the length to divide by, and then each node's unit of length."""
         units = lam * self.speeds + COPIES * self.extents + np.finfo(float).tiny
+        if enough and not self.f.loss.quadratic:
+            units = np.minimum(units, UNSETTLED / np.sqrt(enough) * self.extents)
         sizes = lengths(mu) + units
         # In a unit below this many times its rounding, a node would never be seen to settle.
         margin = NOISE / np.sqrt(enough) if enough else 1

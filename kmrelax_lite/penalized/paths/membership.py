@@ -7,24 +7,17 @@ from kmrelax_lite._checks import Array
 from kmrelax_lite._labels import in_order
 from kmrelax_lite.penalized.paths.evidence import LOPSIDED
 from kmrelax_lite.penalized.paths.neighbors import nearest_points
-from kmrelax_lite.penalized.paths.path import PenalizedPath
-from kmrelax_lite.penalized.paths.weights import NeighborGraph
+from kmrelax_lite.penalized.paths.weights import TIE, NeighborGraph
 
-# A stray finds company only at this many times the median lambda of its cluster.
+# A stray finds company only at over this many times the median lambda of its cluster.
 LATE = 100
 
 
-def promptness(path: PenalizedPath, labels: Array, least: float) -> Array:
-    """Its cluster's median lambda of joining over each point's own, up to 1, or 0 for a stray.
-
-    A point has joined once it lies in a cluster of `least` distinct points.
-    """
-    joined = np.full(len(labels), np.inf)
-    for t in reversed(range(len(path))):
-        joined[path.sizes(t)[path.labels(t)] >= least] = path.lams[t]
+def promptness(joined: Array, labels: Array) -> Array:
+    """Its cluster's median lambda of joining over each point's own, up to 1, or 0 for a stray."""
     usual = np.asarray(ndimage.median(joined, labels, np.arange(labels.max() + 1)))[labels]
     ratio = np.divide(usual, joined, np.ones(len(usual)), where=joined > usual)
-    return np.where(ratio < 1 / LATE, 0, ratio)
+    return np.where(ratio < (1 - TIE) / LATE, 0, ratio)
 
 
 def outnumbered(parts: Array, labels: Array, sizes: Array) -> Array:

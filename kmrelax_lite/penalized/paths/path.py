@@ -28,11 +28,10 @@ __all__ = ["PathLevel", "PenalizedPath", "penalized_path"]
 FIRST_MOVE = 0.02
 # or at this share of the lambda at which fusion is under way, if a tight group makes that sooner.
 FINE_START = 0.1
-# A rough path starts at this share, and takes every second level.
-ROUGH_START = 0.9
-# The grid has so many levels a decade, and at most so many in all.
-LEVELS_A_DECADE = 10
-MAX_LEVELS = 400
+# The grid has ten levels a decade.
+GRID = 10 ** (np.arange(400) / 10)
+# A rough path takes every second level, in units of the lambda at which fusion is under way.
+ROUGH_GRID = 0.9 * GRID[::2]
 # The default tolerance of a nested level, and that of a rough one.
 FINE = 1e-5
 ROUGH = 3e-2
@@ -255,7 +254,7 @@ def _walk(
         converged = converged and clusters.converged
         bar.set_postfix_str(f"{level.n_clusters} clusters", refresh=False)
         bar.update()
-        if own_grid and route.finished:
+        if own_grid and route.ascent.finished:
             break
         if pending and limits.deadline.passed:
             converged = False
@@ -285,9 +284,8 @@ def _level(problem: Problem, lam: float, clusters: Clusters) -> PathLevel:
 
 def _grid(f: PenalizedObjective, fusing: float, rough: bool) -> Array:
     """The path's own values of lambda, given the one at which fusion is under way."""
-    powers = 10 ** (np.arange(MAX_LEVELS) / LEVELS_A_DECADE)
     if rough and fusing < np.inf:
-        return ROUGH_START * fusing * powers[::2]
+        return fusing * ROUGH_GRID
     speed = 2 * f.weights.sum() / f.mass.sum() or 1.0
     moving = FIRST_MOVE * float(f.loss.slope(np.array(f.spacing))) / (speed * f.slope)
-    return min(moving, FINE_START * fusing) * powers
+    return min(moving, FINE_START * fusing) * GRID

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.ndimage import median, median_filter
 
 from kmrelax_lite._checks import Array
-from kmrelax_lite._labels import components
+from kmrelax_lite._labels import components, stable_order
 from kmrelax_lite.penalized.paths.weights import TIE, NeighborGraph
 
 # Distances on a grid, and values in a layer, agree to within this share of the least distance.
@@ -36,16 +36,18 @@ def without_layers(points: Array, graph: NeighborGraph) -> Array:
     unit = _unit(graph, np.sum(~shared[0], axis=1) == 1)
     harmless = np.where(on_grid(graph), ALIKE * first - noise, middle + noise)
 
-    moved, rng = points.copy(), np.random.default_rng(0)
-    for feature in np.flatnonzero(layered):
+    moved = points.copy()
+    for feature in np.flatnonzero(layered).tolist():
         values, layer = _layers(points[:, feature], noise)
         marked = np.bincount(layer) > 1
         moved[:, feature] += _evening(values, marked, unit)[layer]
         step = _steps(values, marked)[layer]
         if np.any(step > harmless):
+            part = components(graph.i, graph.j, len(points))
+            shift, shuffle = _chance(part, feature)
             # Layers that are narrower than the step between them are clusters, however many.
-            step *= (step > harmless) & (step < _breadth(points, graph, layer, rng))
-            moved[:, feature] += step * rng.uniform(-0.5, 0.5, len(points))
+            step *= (step > harmless) & (step < _breadth(points, part, layer, shuffle))
+            moved[:, feature] += step * (shift - 1 / 2)
     return moved
 
 
@@ -85,11 +87,17 @@ def _steps(values: Array, marked: Array) -> Array:
     return steps
 
 
-def _breadth(points: Array, graph: NeighborGraph, layer: Array, rng: np.random.Generator) -> Array:
-    """About how broad each point's layer is, within the point's component of the graph."""
-    n = len(points)
-    piece = np.unique(components(graph.i, graph.j, n) * n + layer, return_inverse=True)[1]
-    order = np.lexsort([rng.random(n), piece])
+def _chance(part: Array, seed: int) -> Array:
+    """Two rows of uniform numbers. Each point's are set by its place within its own part."""
+    order, sizes = stable_order(part), np.bincount(part)
+    place = np.argsort(order) - (sizes.cumsum() - sizes)[part]
+    return np.random.default_rng(seed).random((sizes.max(), 2))[place].T
+
+
+def _breadth(points: Array, part: Array, layer: Array, shuffle: Array) -> Array:
+    """About how broad each point's layer is, within the point's part of the graph."""
+    piece = np.unique(part * len(points) + layer, return_inverse=True)[1]
+    order = np.lexsort([shuffle, piece])
     apart = np.linalg.norm(np.diff(points[order], axis=0), axis=1)
     apart = np.append(0, apart * (np.diff(piece[order]) == 0))
     return BREADTH * np.asarray(median(apart, piece[order], np.arange(piece.max() + 1)))[piece]

@@ -24,8 +24,6 @@ GUESS = 1e-5
 FINER = 10
 # A nonconvex model's clusters are split if its tangent model gains this share by that.
 SPLIT = 1e-5
-# A pair still pulls if lengthening it by this factor would cost more.
-STRETCH = 1.001
 
 
 class Clusters(NamedTuple):
@@ -81,14 +79,6 @@ class Route:
             converged = error <= tol and not budget.exhausted
         self.ascent = Ascent(f, solution)
         return self._clusters(f, solution, converged)._replace(error=error)
-
-    @property
-    def finished(self) -> bool:
-        """Whether no pair is still pulled together, so that no larger lambda would differ."""
-        z, penalty = self.ascent.solution.arguments(self.f), self.f.penalty
-        if self.f.convex:
-            return not len(z)
-        return bool((penalty.value(STRETCH * z) <= penalty.value(z)).all())
 
     def _prove(
         self, f: PenalizedObjective, solution: Solution, tol: float, budget: Budget

@@ -11,7 +11,7 @@ from kmrelax_lite._checks import Array
 from kmrelax_lite._labels import components, stable_order
 from kmrelax_lite.penalized.paths.evidence import THRESHOLD
 from kmrelax_lite.penalized.paths.forest import UNTESTED, Forest, rounded_log
-from kmrelax_lite.penalized.paths.path import PenalizedPath
+from kmrelax_lite.penalized.paths.sketch import Sketch
 from kmrelax_lite.penalized.paths.springs import Springs
 
 # After the path, the bar for evidence rises by this factor a step. It starts one step below the
@@ -59,11 +59,11 @@ class FusionTree:
         return int(nearest[-1])
 
 
-def grow_tree(springs: Springs, path: PenalizedPath, sizes: Array, least: float) -> FusionTree:
+def grow_tree(springs: Springs, sketch: Sketch, sizes: Array, least: float) -> FusionTree:
     """Fuse points of the given sizes into one tree. Clusters below `least` are not tested."""
     stiffest = stable_order(-rounded_log(springs.stiffness))
     i, j = springs.i[stiffest], springs.j[stiffest]
-    forest = Forest(sizes, i, j, springs.stiffness[stiffest], _levels_of_fusion(path, i, j))
+    forest = Forest(sizes, i, j, springs.stiffness[stiffest], sketch.fusion_levels(i, j))
     bars = (THRESHOLD * RISE**step for step in count(-1))  # So one is exactly the threshold.
     bar = next(bars)
     forest.settle(springs, least, bar)
@@ -88,13 +88,3 @@ def grow_tree(springs: Springs, path: PenalizedPath, sizes: Array, least: float)
     order = np.lexsort(keys)
     tied = np.count_nonzero(np.diff(keys[:, order], prepend=np.nan), axis=0) == 0
     return FusionTree(i[edge[order]], j[edge[order]], heights[order], tied)
-
-
-def _levels_of_fusion(path: PenalizedPath, i: Array, j: Array) -> Array:
-    """The first level at which each edge has fused, or the number of levels if it never does."""
-    levels, apart = np.zeros(len(i), dtype=int), np.arange(len(i))
-    for level in path:
-        labels = level.labels
-        apart = apart[labels[i[apart]] != labels[j[apart]]]
-        levels[apart] += 1
-    return levels
