@@ -74,11 +74,12 @@ class Ascent:
             self._loosen()
         return self._settle(tol, budget, renew=not self.f.convex)
 
-    def sketch(self, lam: float, steps: int) -> None:
-        """Move on in so many steps, under the squared loss, and contract what has nearly met."""
+    def sketch(self, lam: float, tol: float, steps: int) -> None:
+        """Move on in so many steps, under the squared loss, and contract as if `tol` were met."""
         self._predict(lam)
-        self.solution = self.network.climb(self.solution, lam, 0.0, Budget(), steps)[0]
-        if len(fused := self.network.fused(self.solution, lam, np.inf)):
+        network, enough = self.network, tol / CAUTION
+        self.solution, _ = network.climb(self.solution, lam, enough, Budget(), steps, tested=False)
+        if len(fused := network.fused(self.solution, lam, tol)):
             self._contract(fused)
         if not self.f.convex:
             self._renew_tangent()

@@ -157,11 +157,19 @@ class Network:
         return Ropes(self.f, at, self.mass).force - pulled
 
     def climb(
-        self, start: Solution, lam: float, enough: float, budget: Budget, steps: int = ROUND
+        self,
+        start: Solution,
+        lam: float,
+        enough: float,
+        budget: Budget,
+        steps: int = ROUND,
+        *,
+        tested: bool = True,
     ) -> tuple[Solution, float]:
         """Step until the nodes' typical imbalance, squared and in their own units, is `enough`.
 
-        Returns the solution, and that error. With a robust loss, it includes the loss's gap.
+        Returns the solution, and that error. With a robust loss, it includes the loss's gap. If
+        it is not `tested`, all the steps are taken, and `enough` only sets the precision.
         """
         f, graph = self.f, self.graph
         ropes = None if f.loss.quadratic else ropes_of(f, start, self.mass)
@@ -194,7 +202,7 @@ class Network:
             move = ropes.tethered(mu, alpha * imbalance, k) if ropes else alpha * imbalance
             mu = mu + move
             budget.spend(1)
-            if k % 2:  # A test costs a third of a step on a small graph.
+            if tested and k % 2:  # A test costs a third of a step on a small graph.
                 error = _typical(lengths(imbalance) / units)
                 if error <= enough or budget.exhausted:
                     break

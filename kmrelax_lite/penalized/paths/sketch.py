@@ -61,7 +61,7 @@ def sketch_path(f: PenalizedObjective, progress: bool = False) -> Sketch:
     ascent, levels = Ascent(f, Solution.at_rest(f, f.X)), []
     for lam in tqdm(iter(ROUGH_GRID), disable=not progress):
         if f.loss.quadratic:
-            ascent.sketch(lam, STEPS)
+            ascent.sketch(lam, ROUGH, STEPS)
         else:
             ascent.solve(lam, ROUGH, Budget(ROBUST_STEPS))
         levels.append(ascent.solution.graph.members.astype(np.int32))
