@@ -4,7 +4,7 @@ import multiprocessing
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,12 @@ def timed(call: Callable[..., Any], *args: Any, **options: Any) -> tuple[Any, fl
         result, taken = once(call, *args, **options)
         seconds.append(taken)
     return result, statistics.median(seconds)
+
+
+def in_turns(calls: Sequence[Callable[..., Any]], *args: Any) -> list[tuple[Any, float]]:
+    """Each call's result and median seconds in five rounds, so that a slow spell hits all alike."""
+    rounds = [[once(call, *args) for call in calls] for _ in range(5)]
+    return [(runs[0][0], statistics.median(taken for _, taken in runs)) for runs in zip(*rounds)]
 
 
 def isolated(call: Callable[..., Any], *args: Any) -> tuple[Any, float]:

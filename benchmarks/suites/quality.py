@@ -12,7 +12,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import KNeighborsClassifier, kneighbors_graph
 
 from benchmarks.fresh import FRESH
-from benchmarks.measure import table, timed
+from benchmarks.measure import in_turns, table
 from benchmarks.shapes import SHAPES, sample
 from benchmarks.singles import SINGLES
 from kmrelax_lite import PenalizedClustering
@@ -60,7 +60,10 @@ def run(data: Path) -> Iterator[str]:
         "found just those. Other samples of such families chose the design."
     )
     yield table(_splits(name) for name in SINGLES)
-    yield "Larger sets: two moons in the plane, and else five Gaussians 6 apart."
+    yield (
+        "Larger sets: two moons in the plane, and else five Gaussians 6 apart. The two methods "
+        "take turns, and a time is the median of five."
+    )
     yield table(_race(n, p) for n, p in LARGE)
 
 
@@ -151,14 +154,14 @@ def _splits(family: str) -> dict[str, Any]:
 def _race(n: int, p: int) -> dict[str, Any]:
     moons = make_moons(n, noise=0.08, random_state=0)
     X, y = moons if p == 2 else make_mixture(n, p, 5, separation=6, random_state=0)
-    labels, seconds = timed(PenalizedClustering().fit_predict, X)
-    row = {"n": n, "p": p, "Our ARI": adjusted_rand_score(y, labels), "Ours (s)": seconds}
+    calls = [PenalizedClustering().fit_predict]
     if find_spec("fast_hdbscan"):
         import fast_hdbscan
 
-        peer = fast_hdbscan.HDBSCAN(min_cluster_size=10)
-        peer.fit(X[:5000])  # Compiling is not timed.
-        labels, seconds = timed(peer.fit_predict, X)
-        row["Its ARI"] = adjusted_rand_score(y, _filled(X, labels))
-        row["fast_hdbscan (s)"] = seconds
+        # Compiling is not timed.
+        calls.append(fast_hdbscan.HDBSCAN(min_cluster_size=10).fit(X[:5000]).fit_predict)
+    row: dict[str, Any] = {"n": n, "p": p}
+    columns = [("Our ARI", "Ours (s)"), ("Its ARI", "fast_hdbscan (s)")]
+    for (score, time), (labels, seconds) in zip(columns, in_turns(calls, X)):
+        row |= {score: adjusted_rand_score(y, _filled(X, labels)), time: seconds}
     return row

@@ -56,7 +56,8 @@ class PenalizedClustering(ClusterMixin, BaseEstimator):
 
     The path gives a tree of fusions, and each fusion's border gets an *evidence*: how clearly the
     two sides thin out towards it. The clusters are a cut of that tree. They do not depend on the
-    unit, the origin or the order of the points.
+    unit, the origin or the order of the points. Nor does a distant group of over ten points change
+    them, under a norm and the squared loss, from 60 distinct points on.
 
     A *stray* is a point that joins a cluster of `min_cluster_size` points only at 100 times the
     lambda that is usual there, or never. So is a group that `n_clusters` puts with one over ten
@@ -114,7 +115,7 @@ class PenalizedClustering(ClusterMixin, BaseEstimator):
         The evidence of each tested border, from the strongest, unless `lam` is a number. The first
         ``n_clusters_ - 1`` stand. The choice was close if the next is nearly as strong.
     converged_ : bool
-        Whether the solver finished, if `lam` is a number. Otherwise True: the tree has no limit.
+        Whether the solver met its tolerance, if `lam` is a number. Otherwise it is True.
 
     Examples
     --------
