@@ -56,8 +56,8 @@ class PenalizedClustering(ClusterMixin, BaseEstimator):
 
     The path gives a tree of fusions, and each fusion's border gets an *evidence*: how clearly the
     two sides thin out towards it. The clusters are a cut of that tree. They do not depend on the
-    unit, the origin or the order of the points. Nor does a distant group of over ten points change
-    them, under a norm and the squared loss, from 60 distinct points on.
+    unit, the origin or the order of the points. Groups that share no neighbours are clustered
+    independently, within the limits that chapter 12 gives.
 
     A *stray* is a point that joins a cluster of `min_cluster_size` points only at 100 times the
     lambda that is usual there, or never. So is a group that `n_clusters` puts with one over ten
@@ -206,7 +206,10 @@ class PenalizedClustering(ClusterMixin, BaseEstimator):
 
     @property
     def path_(self) -> PenalizedPath | None:
-        """The model's rough path, unless `lam` is a number. Its first use computes it."""
+        """The model's rough path, unless `lam` is a number.
+
+        Its first use computes it, since the fit follows only a sketch of it.
+        """
         check_is_fitted(self)
         if "path" not in self._known:
             path = penalized_path(self._points, rough=True, progress=self.progress, **self._model)
@@ -229,6 +232,11 @@ class PenalizedClustering(ClusterMixin, BaseEstimator):
         # Only copies are joined at 0, so that all else can be cut apart.
         heights = np.maximum(self._tree.evidence, np.finfo(float).eps)
         return linkage_matrix(i, j, np.r_[np.zeros(len(copies)), heights])
+
+    def __dir__(self) -> list[str]:
+        """Without the costly attributes, since scikit-learn reads all that it lists or displays."""
+        names = set(object.__dir__(self)) - {"lam_", "path_"}
+        return [name for name in names if hasattr(self, name)]
 
     def _check_settings(self, n: int) -> None:
         if isinstance(self.penalty, Integral):

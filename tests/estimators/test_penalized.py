@@ -510,3 +510,16 @@ def test_k_parts_large_groups_where_no_border_shows():
 def test_small_groups_in_a_crowd_are_mostly_found():
     samples = [make_mixture(160, 20, 20, separation=8, random_state=seed) for seed in range(10)]
     assert np.mean([adjusted_rand_score(y, fit(x).labels_) for x, y in samples]) > 0.6
+
+
+@pytest.mark.parametrize("loss", ["absolute", "huber"])
+@pytest.mark.parametrize("far", [1e12, 1e20, 1e37])
+def test_under_a_robust_loss_a_fill_value_is_the_only_stray(loss, far):
+    model = fit(np.vstack([X, [far, far]]), loss=loss)
+    assert agree(model.labels_[:-1], Y) and model.strays_[-1] and model.strays_.sum() == 1
+
+
+def test_a_notebook_displays_a_fit_without_solving_again(monkeypatch):
+    model = fit(X)
+    monkeypatch.setattr("kmrelax_lite.estimators.penalized.penalized_path", None)
+    assert "PenalizedClustering" in model._repr_html_()

@@ -214,3 +214,11 @@ def test_a_rough_robust_path_in_many_features_ends_soon_after_all_must_have_fuse
     path = penalized_path(X, loss="absolute", penalty="linf", weights=None, rough=True)
     # Slopes g at the median are balanced by the flows (g_i - g_j) / n, of l1 norm at most 2 p / n.
     assert path.n_clusters[-1] == 1 and path.lams[-1] < 3 * (2 * p / n)
+
+
+@pytest.mark.parametrize("loss", ["absolute", "huber"])
+def test_a_robust_path_brings_in_a_fill_value_and_leaves_the_rest_in_place(loss):
+    X = np.random.default_rng(0).normal(size=(30, 2))
+    path = penalized_path(np.vstack([X, [1e37, 1e37]]), loss=loss)
+    assert path.converged and path.n_clusters[-1] == 1
+    assert all(abs(level.centroids[:-1]).max() <= abs(X).max() + 1e-3 for level in path)

@@ -162,3 +162,10 @@ def test_survey_weights_scaled_to_their_effective_number_make_no_peaks():
     samples = zip((rng.normal(size=(20, 600, 2)) / 0.3).round(), rng.lognormal(7, 2, (20, 600)))
     fits = [PenalizedClustering().fit(X, sample_weight=w * w.sum() / (w @ w)) for X, w in samples]
     assert sum(fit.n_clusters_ > 1 for fit in fits) <= 2
+
+
+def test_chance_ties_in_a_far_group_are_no_marks():
+    rounded, exact = 2 * np.random.default_rng(0).normal(size=(2, 2000, 2))
+    rounded[:, 0] = rounded[:, 0].round()
+    labels = PenalizedClustering().fit_predict(np.vstack([rounded, exact + np.array([0, 1e4])]))
+    assert np.array_equal(labels, np.repeat([0, 1], 2000))

@@ -35,7 +35,7 @@ ROPES_PACE = (ROPES_ALPHA, STEP * 4 / ROPES_ALPHA, THETA)
 SPRINGS = 0.5
 # Rounding moves a centroid by up to this many units in its last place.
 NOISE = 10
-# A robust loss's force is bounded. At any lambda, a node that is left this share has not settled.
+# A robust loss's force is bounded. A node has not settled while this share of it is unbalanced.
 UNSETTLED = 0.1
 # A flow above this share of its capacity is taut, but for rounding.
 TAUT = 1 - 1e-5

@@ -16,6 +16,8 @@ from kmrelax_lite.penalized.paths.contraction import Solution, summing_matrix
 FAR = 10
 # It may count as this many times its centroid's last move, so that an outlier comes in quickly.
 MOMENTUM = 30
+# It counts as at least this share of its centroid's size, or rounding would swallow the steps.
+VISIBLE = 1e-12
 # A node drifts if its last step went on along its way, at 1 to this many times its mean speed.
 STEADY = 3
 # Its steps are then this many times as long in the next climb.
@@ -33,7 +35,8 @@ def extents(f: PenalizedObjective, at: Solution) -> Array:
     only while the node moves, which lets an outlier come from afar and yet arrive precisely.
     """
     ropes = np.clip(lengths(at.centroids - f.X), f.grains, FAR * f.grains)
-    return at.graph.mass / np.bincount(at.graph.members, f.mass / np.maximum(ropes, at.least_rope))
+    least = np.maximum(at.least_rope, VISIBLE * lengths(at.mu).take(at.graph.members))
+    return at.graph.mass / np.bincount(at.graph.members, f.mass / np.maximum(ropes, least))
 
 
 def loss_gaps(f: PenalizedObjective, at: Solution) -> Array:

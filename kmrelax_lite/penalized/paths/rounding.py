@@ -32,18 +32,23 @@ def without_layers(points: Array, graph: NeighborGraph) -> Array:
     noise = SAME_STEP * np.median(first)
     # Whether each point shares each feature's value with its first and its second neighbour.
     shared = [abs(points - points[graph.nearest[:, :rank][:, -1]]) <= noise for rank in (2, 3)]
-    layered = np.any(shared[0] & shared[1], axis=0) & (ALIKE * np.ptp(points, axis=0) > first.min())
+    in_layer = shared[0] & shared[1]
+    layered = in_layer.any(axis=0) & (ALIKE * np.ptp(points, axis=0) > first.min())
+    if not layered.any():
+        return points
+
     unit = _unit(graph, np.sum(~shared[0], axis=1) == 1)
     harmless = np.where(on_grid(graph), ALIKE * first - noise, middle + noise)
 
-    moved = points.copy()
+    moved, part = points.copy(), components(graph.i, graph.j, len(points))
     for feature in np.flatnonzero(layered).tolist():
         values, layer = _layers(points[:, feature], noise)
-        marked = np.bincount(layer) > 1
+        # In a part of the graph that has no layers, values are shared only by chance.
+        rounded = np.isin(part, part[in_layer[:, feature]])
+        marked = np.bincount(layer, rounded) > 1
         moved[:, feature] += _evening(values, marked, unit)[layer]
-        step = _steps(values, marked)[layer]
+        step = _steps(values, marked)[layer] * rounded
         if np.any(step > harmless):
-            part = components(graph.i, graph.j, len(points))
             shift, shuffle = _chance(part, feature)
             # Layers that are narrower than the step between them are clusters, however many.
             step *= (step > harmless) & (step < _breadth(points, part, layer, shuffle))

@@ -1,4 +1,4 @@
-"""A sketch of the path, in which no component of the graph affects another (chapter 12)."""
+"""A sketch of the path, with a grid of lambda for each component of the graph (chapter 12)."""
 
 from dataclasses import dataclass
 
@@ -15,8 +15,8 @@ from kmrelax_lite.penalized.paths.path import ROUGH, ROUGH_GRID
 
 # The steps at each level. A test of convergence would let one component set the pace of another.
 STEPS = 8
-# No fixed number suits a robust loss, so that is tested, and has at most this many.
-ROBUST_STEPS = 300
+# No fixed number suits a robust loss, so that is tested. A level that needs more ends the sketch.
+ROBUST_STEPS = 3000
 # The level of an edge that never fuses. It is later than any round of mergers.
 NEVER = 10**6
 
@@ -62,8 +62,8 @@ def sketch_path(f: PenalizedObjective, progress: bool = False) -> Sketch:
     for lam in tqdm(iter(ROUGH_GRID), disable=not progress):
         if f.loss.quadratic:
             ascent.sketch(lam, ROUGH, STEPS)
-        else:
-            ascent.solve(lam, ROUGH, Budget(ROBUST_STEPS))
+        elif not ascent.solve(lam, ROUGH, Budget(ROBUST_STEPS)):
+            break
         levels.append(ascent.solution.graph.members.astype(np.int32))
         if ascent.finished:
             break
